@@ -1,0 +1,1 @@
+"""Compile an ONNX vision network into a verified Zynq-7020 accelerator."""

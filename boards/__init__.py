@@ -1,0 +1,1 @@
+"""Boards, and the default architecture of each."""

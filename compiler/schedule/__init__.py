@@ -1,0 +1,1 @@
+"""Engine selection, fusion, tiling, allocation and instruction generation."""

@@ -1,0 +1,1 @@
+"""Architecture parameters, instruction set, register map and RTL."""

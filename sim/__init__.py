@@ -1,0 +1,1 @@
+"""Simulation with Verilator and cocotb, and synthesis with Yosys."""
