@@ -82,7 +82,9 @@ def run_bench(
     failed += [case.get("name", "") for case in cases if case.find("error") is not None]
     if failed or process.returncode or not cases:
         ending = "\n".join(process.stdout.splitlines()[-LOG_LINES_SHOWN:])
-        raise CheckFailed(f"bench {test_module} failed ({', '.join(failed) or 'no test finished'}):\n{ending}")
+        raise CheckFailed(
+            f"bench {test_module} failed ({', '.join(failed) or 'no test finished'}):\n{ending}"
+        )
 
 
 async def start_and_reset(dut: Any) -> None:
