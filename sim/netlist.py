@@ -144,7 +144,7 @@ class Netlist:
         """A net that synthesis made is named after the nearest named net that feeds it."""
         pending, seen = [net], {net}
         for source in pending:
-            if source in self._names:
+            if "$" not in self._names.get(source, "$"):
                 return self._names[source] if source == net else f"logic after {self._names[source]}"
             feeding = self._pins(self._drivers[source][0], "input") if source in self._drivers else ()
             fresh = [

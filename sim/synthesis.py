@@ -130,6 +130,7 @@ def _script(top: str) -> str:
         [
             "read_verilog design.v",
             f"synth_xilinx -family xc7 -flatten -abc9 -top {top}",
+            "delete t:$scopeinfo",
             # Without the specify blocks, carry chains have no delay.
             "read_verilog -overwrite -lib -specify +/xilinx/cells_sim.v",
             "read_verilog -lib -specify timed.v",
