@@ -1,0 +1,65 @@
+"""Pieces of pipelines that never stall: they stop being fed when the queue at their end runs out of room."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from accelc.hw.isa.common import ADDRESS_BITS
+
+
+def register(shape: Any, name: str | None = None) -> Any:
+    """A register for data. Without a reset it can move into a DSP, a block RAM or a shift LUT."""
+    return Signal(shape, reset_less=True, name=name, src_loc_at=1)
+
+
+def delayed(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:
+    """`value` as it was `cycles` ago. Valid bits need `reset`."""
+    for _ in range(cycles):
+        later = Signal(value.shape(), reset_less=not reset, name=f"{getattr(Value.cast(value), 'name', 'value')}_d")
+        m.d.sync += later.eq(value)
+        value = later
+    return value
+
+
+def wrapped(address: Value, ring: data.View) -> Value:
+    return Mux(address >= ring.limit, address - ring.size, address)[:ADDRESS_BITS]
+
+
+class Queue(wiring.Component):
+    """A FIFO in LUT RAM, with its head in a register.
+
+    `push` may stay high for `slack` cycles after the last cycle in which `room` was high.
+    """
+
+    def __init__(self, shape: Any, depth: int, slack: int = 0) -> None:
+        assert depth & (depth - 1) == 0 and slack + 2 < depth
+        self.shape, self.depth, self.slack = shape, depth, slack
+        super().__init__(
+            {"push": In(1), "payload": In(shape), "room": Out(1), "head": Out(stream.Signature(shape))}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.storage = storage = memory.Memory(
+            shape=len(Value.cast(self.payload)), depth=self.depth, init=[], attrs={"ram_style": "distributed"}
+        )
+        write, read = storage.write_port(), storage.read_port(domain="comb")
+        pushed, popped = Signal(range(2 * self.depth)), Signal(range(2 * self.depth))
+        head = register(self.shape)
+        m.d.comb += [
+            write.en.eq(self.push),
+            write.addr.eq(pushed),
+            write.data.eq(self.payload),
+            read.addr.eq(popped),
+            self.head.payload.eq(head),
+        ]
+        m.d.sync += self.room.eq((pushed - popped)[: len(pushed)] < self.depth - self.slack - 1)
+        with m.If(self.push):
+            m.d.sync += pushed.eq(pushed + 1)
+        with m.If(~self.head.valid | self.head.ready):
+            m.d.sync += [self.head.valid.eq(pushed != popped), head.eq(read.data)]
+            with m.If(pushed != popped):
+                m.d.sync += popped.eq(popped + 1)
+        return m
