@@ -9,8 +9,8 @@ from accelc.golden.activations import activate
 from accelc.golden.graph import Array, Graph, Layer
 from accelc.golden.views import evaluate_view
 
-Observer = Callable[[Layer, Piece, Array], None]
-"""Sees each piece of a layer: its biased sums, and its values after the activation."""
+Observer = Callable[[Layer, Piece], None]
+"""Sees each piece of a layer's biased sums, before the activation."""
 
 
 def evaluate_float_layer(op: Layer, sources: Sequence[Array], observe: Observer | None = None) -> Array:
@@ -22,7 +22,7 @@ def evaluate_float_layer(op: Layer, sources: Sequence[Array], observe: Observer 
         values = activate(op.activation, sums)
         result[channels, rows] = values.reshape(len(values), -1, op.shape.width)
         if observe:
-            observe(op, piece, values)
+            observe(op, piece)
     return result
 
 
