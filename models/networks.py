@@ -1,0 +1,45 @@
+"""The networks that accelc defines. Reading this table needs no torch."""
+
+from dataclasses import dataclass
+
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_STD = (58.395, 57.12, 57.375)
+
+
+@dataclass(frozen=True)
+class Network:
+    module: str
+    """Has `build(width)`, or `build(width, keep)` if the network is prunable."""
+    size: int
+    size_multiple: int
+    outputs: tuple[str, ...]
+    resize: str
+    mean: tuple[float, float, float] = (0, 0, 0)
+    std: tuple[float, float, float] = (255, 255, 255)
+    prunable: bool = False
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The image options, spelled as on the command line."""
+        return {
+            "accelc.color": "rgb",
+            "accelc.mean": ",".join(map(str, self.mean)),
+            "accelc.std": ",".join(map(str, self.std)),
+            "accelc.resize": self.resize,
+        }
+
+
+def _detector(module: str, *, prunable: bool = False) -> Network:
+    return Network(module, 416, 32, ("stride32", "stride16"), "letterbox", prunable=prunable)
+
+
+def _classifier(module: str) -> Network:
+    return Network(module, 224, 1, ("logits",), "stretch", IMAGENET_MEAN, IMAGENET_STD)
+
+
+NETWORKS = {
+    "ecsmv3-yolo": _detector("accelc.models.ecsmv3_yolo", prunable=True),
+    "yolov3-tiny": _detector("accelc.models.yolov3_tiny"),
+    "resnet18": _classifier("accelc.models.resnet18"),
+    "mobilenetv2": _classifier("accelc.models.mobilenetv2"),
+}
