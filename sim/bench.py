@@ -19,11 +19,15 @@ from cocotb.triggers import ClockCycles
 from cocotb_tools import config
 
 from accelc.errors import AccelcError, CheckFailed
-from accelc.sim.verilator import build_simulator, random_state_arguments, read_verilog, without_zero_power_up
+from accelc.sim.verilator import (
+    RESET_CYCLES,
+    build_simulator,
+    random_state_arguments,
+    read_verilog,
+    without_zero_power_up,
+)
 
 CLOCK_PERIOD_NS = 10
-RESET_CYCLES = 64
-"""Long enough for reset values to flow through pipelines that have no reset of their own."""
 LOG_LINES_SHOWN = 60
 
 

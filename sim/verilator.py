@@ -13,6 +13,8 @@ from accelc.sim.cache import cache_folder, cached, digest
 from accelc.sim.tools import find_verilator
 
 SIMULATOR = "simulator"
+RESET_CYCLES = 64
+"""Long enough for reset values to flow through pipelines that have no reset of their own."""
 COMMON_OPTIONS = (
     *("--cc", "--exe", "--prefix", "Vtop", "--Mdir", ".", "-o", SIMULATOR, "--timescale", "1ns/1ps"),
     *("--x-initial", "unique", "--x-assign", "fast", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"),

@@ -1,0 +1,118 @@
+"""Runs one frame on the generated Verilog, from the start bit to the done bit."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from accelc.boards.board import Board
+from accelc.errors import CheckFailed, InputError
+from accelc.hw.registers import STATUS, Fault, Register, Unit
+from accelc.sim.core_ports import field_mask
+from accelc.sim.harness_backend import run_harness
+from accelc.sim.request import BASE, IMAGE_FILE, RESULT_FILE, TRACE_FILE, Report, Request, Stress
+from accelc.sim.trace import Trace, parse_trace
+
+__all__ = ["FrameResult", "Stress", "Trace", "simulate"]
+
+BEAT_BYTES = 8
+COUNTER_TOLERANCE = 16
+"""The core's own count may differ from the harness's by the registers between it and the ports."""
+EVERY_CYCLE = range(2**62)
+UNSTRESSED = Stress()
+
+
+@dataclass(frozen=True)
+class FrameResult:
+    memory: bytes
+    cycles: int
+    busy: dict[Unit, int]
+    stalled: dict[Unit, int]
+    saturations: int
+    read_bytes: int
+    written_bytes: int
+    trace: Trace | None
+
+
+def simulate(
+    verilog: Path,
+    memory: bytes,
+    board: Board,
+    *,
+    backend: str = "rtl",
+    cycle_limit: int,
+    expected_cycles: int | None = None,
+    waveform: Path | None = None,
+    waveform_cycles: range = EVERY_CYCLE,
+    trace: bool = False,
+    stress: Stress = UNSTRESSED,
+) -> FrameResult:
+    """Raises CheckFailed on a fault, a timeout or a breach of AXI.
+
+    `memory` is the whole image: an access beyond it fails. `expected_cycles` sizes the progress bar.
+    `waveform` is a VCD file to write, over `waveform_cycles` counted from power-up.
+    """
+    _check_options(backend, trace or stress != Stress(stress.seed) or waveform_cycles != EVERY_CYCLE)
+    if len(memory) > min(board.ddr_mib << 20, 2**32 - BASE):
+        raise InputError(f"the image takes {len(memory) >> 20} MiB, but {board.name} has {board.ddr_mib}")
+    if waveform:
+        waveform = _writable(waveform)
+    with tempfile.TemporaryDirectory(prefix="accelc-") as scratch:
+        request = Request(verilog, Path(scratch), cycle_limit, stress, waveform)
+        (request.folder / IMAGE_FILE).write_bytes(bytes(memory) + bytes(-len(memory) % BEAT_BYTES))
+        if backend == "rtl":
+            report = run_harness(request, board, expected_cycles, trace, waveform_cycles)
+        else:
+            from accelc.sim.cocotb_backend import run_cocotb
+
+            report = run_cocotb(request)
+        _check_ending(report)
+        return FrameResult(
+            memory=(request.folder / RESULT_FILE).read_bytes()[: len(memory)],
+            cycles=int(report["cycles"]),
+            busy={unit: _register(report, Register.BUSY + 4 * unit) for unit in Unit},
+            stalled={unit: _register(report, Register.STALLED + 4 * unit) for unit in Unit},
+            saturations=_register(report, Register.SATURATIONS),
+            read_bytes=int(report["read_bytes"]),
+            written_bytes=int(report["written_bytes"]),
+            trace=parse_trace((request.folder / TRACE_FILE).read_bytes()) if trace else None,
+        )
+
+
+def _check_options(backend: str, needs_harness: bool) -> None:
+    if backend not in ("rtl", "cocotb"):
+        raise InputError(f"unknown simulation backend {backend!r}: choose rtl or cocotb")
+    if backend == "cocotb" and needs_harness:
+        raise InputError("profiles, stress and waveform windows need the memory model: use the rtl backend")
+
+
+def _writable(waveform: Path) -> Path:
+    """Verilator would run on without a word if it could not open the file."""
+    try:
+        waveform.open("ab").close()
+    except OSError as error:
+        raise InputError(f"cannot write {waveform}: {error.strerror}") from error
+    return waveform.absolute()
+
+
+def _register(report: Report, offset: int) -> int:
+    return int(report[f"register_{int(offset)}"])
+
+
+def _check_ending(report: Report) -> None:
+    if "violation" in report:
+        raise CheckFailed(f"the core broke a rule of its buses: {report['violation']}")
+    cycles = int(report["cycles"])
+    word = _register(report, Register.STATUS)
+    status = {name: (word & field_mask(STATUS, str(name))) >> field.offset for name, field in STATUS}
+    if status["fault"]:
+        fault, unit = Fault(status["fault"]).name, Unit(status["faulty_unit"]).name
+        raise CheckFailed(f"the core stopped with fault {fault} in unit {unit} after {cycles:,} cycles")
+    if report["ending"] != "done":
+        units = ", ".join(unit.name for unit in Unit if status["unfinished"] >> unit & 1) or "none"
+        symptom = "made no more progress" if report["ending"] == "stuck" else "passed its cycle limit"
+        raise CheckFailed(f"the frame {symptom} after {cycles:,} cycles; unfinished units: {units}")
+    if not status["done"]:
+        raise CheckFailed(f"the interrupt rose after {cycles:,} cycles, but STATUS does not say done")
+    counted = _register(report, Register.CYCLES)
+    if (cycles - counted + COUNTER_TOLERANCE) % 2**32 > 2 * COUNTER_TOLERANCE:
+        raise CheckFailed(f"the core counted {counted:,} cycles for a frame that took {cycles:,}")

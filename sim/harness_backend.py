@@ -1,0 +1,81 @@
+"""Builds and runs the C++ harness, which holds the memory model that latency figures come from."""
+
+import subprocess
+from pathlib import Path
+
+from tqdm import tqdm
+
+from accelc.boards.board import Board
+from accelc.errors import CheckFailed
+from accelc.sim.core_ports import WRAPPER, interface_header, wrapper_verilog
+from accelc.sim.request import BASE, IDLE_LIMIT, Report, Request
+from accelc.sim.verilator import (
+    RESET_CYCLES,
+    build_simulator,
+    random_state_arguments,
+    read_verilog,
+    without_zero_power_up,
+)
+
+HARNESS_FOLDER = Path(__file__).parent / "harness"
+RESPONSE_CODES = {"SLVERR": 2, "DECERR": 3}
+SPEED_OPTIONS = ("-O3", "--no-assert")
+OPTIMIZATION = "-O2"
+
+
+def build_harness(verilog: Path, *, tracing: bool = False) -> Path:
+    files = sorted([*HARNESS_FOLDER.glob("*.h"), *HARNESS_FOLDER.glob("*.cpp")])
+    sources = {
+        "core.v": without_zero_power_up(read_verilog(verilog)),
+        "system.sv": wrapper_verilog(),
+        "interface.h": interface_header(),
+        **{file.name: file.read_text(encoding="utf-8") for file in files},
+    }
+    options = [*SPEED_OPTIONS, *(["--trace"] if tracing else [])]
+    return build_simulator(sources, WRAPPER, options, optimization=OPTIMIZATION)
+
+
+def run_harness(
+    request: Request, board: Board, expected_cycles: int | None, trace: bool, window: range
+) -> Report:
+    stress = request.stress
+    settings = {
+        "bytes_per_cycle": board.ddr_bytes_per_cycle,
+        "base": BASE,
+        "reset_cycles": RESET_CYCLES,
+        "cycle_limit": request.cycle_limit,
+        "idle_limit": IDLE_LIMIT + stress.extra_latency,
+        "trace": int(trace),
+        "frames": stress.frames,
+        "seed": stress.seed,
+        "stall_share": stress.stall_share,
+        "extra_latency": stress.extra_latency,
+        "error_start": stress.error_range.start,
+        "error_end": stress.error_range.stop,
+        "error_response": RESPONSE_CODES[stress.error_response],
+        "waveform": request.waveform,
+        "waveform_start": window.start,
+        "waveform_end": window.stop,
+    }
+    command = [str(build_harness(request.verilog, tracing=request.waveform is not None))]
+    command += [
+        *random_state_arguments(stress.seed),
+        *(f"{name}={value}" for name, value in settings.items()),
+    ]
+    report: Report = {}
+    line = ""
+    with (
+        subprocess.Popen(command, cwd=request.folder, stdout=subprocess.PIPE, errors="replace") as process,
+        tqdm(
+            desc="Simulating", total=expected_cycles, unit="cycle", unit_scale=True, leave=False, disable=None
+        ) as bar,
+    ):
+        assert process.stdout
+        for line in process.stdout:
+            name, _, value = line.strip().partition(" ")
+            report[name] = value
+            if name == "progress":
+                bar.update(int(value) - bar.n)
+    if process.returncode:
+        raise CheckFailed(f"the simulator stopped with status {process.returncode}: {line.strip()}")
+    return report
