@@ -1,11 +1,12 @@
 """An imported model: its graph, and how the ONNX inputs and outputs map to that graph's tensors."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from accelc.golden.graph import Array, Graph
+from accelc.golden.graph import Array, Graph, Shape
 from accelc.golden.widths import BLOCK
 
 Dimensions = tuple[int, ...]
@@ -21,24 +22,39 @@ def rearrange(array: Array, steps: Sequence[Step], shape: Sequence[int]) -> Arra
     return array.reshape(shape)
 
 
+def planes(sizes: Sequence[int]) -> Shape:
+    """How an array is stored: a vector as channels, a matrix as one row, anything larger as planes."""
+    if len(sizes) < 2:
+        return Shape(math.prod(sizes), 1, 1)
+    if len(sizes) == 2:
+        return Shape(sizes[0], 1, sizes[1])
+    return Shape(math.prod(sizes[:-2]), *sizes[-2:])
+
+
 @dataclass(frozen=True)
 class InputPort:
     """`InputPort(**fields)` reads back what `dataclasses.asdict` and JSON made of one."""
 
     name: str
     shape: Dimensions
-    """In the ONNX model, with its batch of 1."""
+    """In the ONNX model. A symbolic batch is 1."""
     tensor: str
     channels_last: bool = False
     pixel_pairs: bool = False
     """Channel 4p + c of the tensor's column x holds channel c of the image's column 2x + p."""
 
+    @property
+    def image_shape(self) -> Shape:
+        """The tensor's shape before any pairing of pixels."""
+        sizes = self.shape[1:] if self.shape[:1] == (1,) else self.shape
+        if self.channels_last:
+            sizes = sizes[-1:] + sizes[:-1]
+        return planes(sizes)
+
     def to_tensor(self, array: Array) -> Array:
         """One ONNX input as [channels, height, width]."""
-        image = array.reshape(self.shape)[0]
-        if self.channels_last:
-            image = np.moveaxis(image, -1, 0)
-        image = image.reshape(len(image), -1, image.shape[-1] if image.ndim > 1 else 1)
+        image = array.reshape(-1, self.shape[-1]).T if self.channels_last else array
+        image = image.reshape(self.image_shape)
         if not self.pixel_pairs:
             return image
         channels, _, width = image.shape
@@ -67,7 +83,15 @@ class ImportedModel:
     """With float weights."""
     inputs: tuple[InputPort, ...]
     outputs: tuple[OutputPort, ...]
+    """What the accelerator returns: the model's outputs, or the tail's inputs if there is a tail."""
     gop: float
     """Twice the multiply-accumulates of the ONNX model as given, in billions."""
     host_ops: tuple[str, ...] = ()
+    """The operator types in the tail, each once."""
     metadata: dict[str, str] = field(default_factory=dict)
+    output_names: tuple[str, ...] = ()
+    """The ONNX model's own outputs, in order."""
+    tail: bytes | None = None
+    """An ONNX model from `outputs`, and any of `inputs` that it needs, to all of `output_names`."""
+    host_reasons: dict[str, str] = field(default_factory=dict)
+    """For each of `host_ops`, why it runs on the CPU."""

@@ -1,0 +1,182 @@
+"""Infers the shape of every value, and computes those that do not depend on an input."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import onnx
+from onnx.shape_inference import InferenceError, infer_node_outputs
+
+from accelc.compiler.frontend.limits import MAX_CONSTANT_VALUES, check_size
+from accelc.compiler.frontend.onnx_file import InputShapes, input_types, opsets_of, subgraphs
+from accelc.compiler.frontend.source import Node, Source
+from accelc.compiler.frontend.tail import RuntimeFailure, Session
+from accelc.compiler.frontend.traversal import postorder
+from accelc.errors import InputError
+from accelc.golden.graph import Array
+
+RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+POOLS = ("MaxPool", "AveragePool")
+# Before this opset, onnx's inference counted a last ceil_mode window that starts in the padding.
+CORRECT_POOL_OPSET = 22
+# Constants that decide shapes are short.
+MAX_SHAPE_VALUES = 1024
+
+
+def fold_constants(model: onnx.ModelProto, input_shapes: InputShapes) -> Source:
+    inputs = input_types(model.graph, input_shapes)
+    outputs = tuple(dict.fromkeys(value.name for value in model.graph.output))
+    folder = Folder(Source(opsets_of(model), tuple(inputs), outputs))
+    for name, declared in inputs.items():
+        folder.declare(name, declared)
+    folder.add_graph(model.graph)
+    source = folder.source
+    folder.require_defined(outputs, "the model's output")
+    source.nodes = needed_nodes(source.nodes, outputs)
+    for node in source.nodes:
+        for name in node.needs:
+            if name in source.constants and source.is_float(name) and np.isnan(source.constants[name]).any():
+                raise InputError(
+                    f"{name!r}, read by {node}, holds NaN: export the model from a sound checkpoint"
+                )
+    return source
+
+
+def needed_nodes(nodes: Iterable[Node], outputs: Iterable[str]) -> list[Node]:
+    """In running order, whatever order the file has."""
+    producers: dict[str, Node] = {}
+    for node in nodes:
+        for name in filter(None, node.outputs):
+            if producers.setdefault(name, node) is not node:
+                raise InputError(f"two nodes make the value {name!r}: export the model again")
+
+    def makers(names: Iterable[str]) -> list[Node]:
+        return [producers[name] for name in names if name in producers]
+
+    return postorder(makers(outputs), lambda node: makers(node.needs))
+
+
+def decode(tensor: onnx.TensorProto) -> Array:
+    try:
+        return onnx.numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"the constant {tensor.name!r} is damaged ({error}): export the model again"
+        ) from error
+
+
+class Folder:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.computed_values = 0
+
+    def declare(self, name: str, declared: onnx.TypeProto) -> None:
+        self.source.types[name] = declared
+        tensor = declared.tensor_type
+        if tensor.HasField("shape") and all(dim.HasField("dim_value") for dim in tensor.shape.dim):
+            self.source.shapes[name] = tuple(dim.dim_value for dim in tensor.shape.dim)
+
+    def define(self, name: str, array: Array) -> None:
+        element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        self.declare(name, onnx.helper.make_tensor_type_proto(element, array.shape))
+        self.source.constants[name] = array
+
+    def require_defined(self, names: Iterable[str], reader: object) -> None:
+        for name in names:
+            if name not in self.source.types and name not in self.source.producers:
+                raise InputError(
+                    f"{reader} needs {name!r}, which nothing before it makes: export the model again"
+                )
+
+    def add_graph(self, graph: onnx.GraphProto) -> None:
+        if graph.sparse_initializer:
+            raise InputError("the model has sparse initializers: export it with dense weights")
+        for tensor in graph.initializer:
+            self.define(tensor.name, decode(tensor))
+        for node in needed_nodes(map(Node, graph.node), [value.name for value in graph.output]):
+            self.add(node)
+
+    def add(self, node: Node) -> None:
+        source = self.source
+        self.require_defined(node.needs, node)
+        if node.op_type == "Constant" and isinstance(node.attributes.get("value"), onnx.TensorProto):
+            self.define(node.outputs[0], decode(node.attributes["value"]))
+            return
+        self.infer(node)
+        if node.op_type == "If" and node.inputs[0] in source.constants:
+            self.add_branch(node)
+        elif (results := self.evaluate(node)) is not None:
+            for name, array in results.items():
+                self.define(name, array)
+        else:
+            source.nodes.append(node)
+            source.producers.update(dict.fromkeys(filter(None, node.outputs), node))
+
+    def add_branch(self, node: Node) -> None:
+        taken = "then_branch" if self.source.constants[node.inputs[0]].all() else "else_branch"
+        branch = node.attributes[taken]
+        self.add_graph(branch)
+        for inner, outer in zip(branch.output, node.outputs, strict=False):
+            self.add(Node(onnx.helper.make_node("Identity", [inner.name], [outer])))
+
+    def infer(self, node: Node) -> None:
+        source = self.source
+        opset = source.opsets.get(node.domain, 0)
+        if node.op_type in POOLS and node.attributes.get("ceil_mode"):
+            opset = max(opset, CORRECT_POOL_OPSET)
+        if not onnx.defs.has(node.proto.op_type, opset, node.domain) or any(subgraphs(node.proto)):
+            return
+        if not all(name in source.types for name in node.needs):
+            return
+        known = {name: source.constants[name] for name in node.needs if name in source.constants}
+        try:
+            inferred = infer_node_outputs(
+                onnx.defs.get_schema(node.proto.op_type, opset, node.domain),
+                node.proto,
+                {name: source.types[name] for name in node.needs} | {"": onnx.TypeProto()},
+                {
+                    name: onnx.numpy_helper.from_array(array)
+                    for name, array in known.items()
+                    if array.size <= MAX_SHAPE_VALUES
+                },
+                opset_imports=[onnx.helper.make_opsetid(node.domain, opset)],
+            )
+        except (InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError) as error:
+            raise invalid(node, " ".join(str(error).split())) from error
+        for name, declared in inferred.items():
+            if name:
+                self.declare(name, declared)
+                shape = source.shapes.get(name, ())
+                if min(shape, default=0) < 0:
+                    raise invalid(node, f"its output would have shape {list(shape)}")
+                check_size(f"the output of {node}", shape)
+
+    def evaluate(self, node: Node) -> dict[str, Array] | None:
+        """The node's outputs, if they are constants."""
+        source = self.source
+        outputs = list(filter(None, node.outputs))
+        if node.op_type in ("Shape", "Size") and node.inputs[0] in source.shapes:
+            sizes = np.array(source.shapes[node.inputs[0]], np.int64)
+            part = slice(node.attributes.get("start"), node.attributes.get("end"))
+            return {outputs[0]: sizes[part] if node.op_type == "Shape" else np.array(sizes.prod())}
+        if source.variables(node) or node.op_type.startswith(("Random", "Bernoulli", "Multinomial")):
+            return None
+        # An output of unknown size could be past the limits, and a loop might not end.
+        if not all(name in source.shapes for name in outputs) and node.op_type != "NonZero":
+            return None
+        try:
+            if node.op_type in RESHAPES:
+                return {outputs[0]: source.constants[node.inputs[0]].reshape(source.shapes[outputs[0]])}
+            self.computed_values += sum(math.prod(source.shapes.get(name, ())) for name in outputs)
+            if self.computed_values > MAX_CONSTANT_VALUES:
+                raise InputError(
+                    f"the model computes more than the limit of {MAX_CONSTANT_VALUES:,} constant values: "
+                    "use a smaller one"
+                )
+            return Session(source.extract([node], (), outputs).SerializeToString()).run({})
+        except (RuntimeFailure, ValueError) as error:
+            raise invalid(node, str(error)) from error
+
+
+def invalid(node: Node, cause: str) -> InputError:
+    return InputError(f"{node} is not valid ({cause}): check --input-shape, or export the model again")

@@ -1,0 +1,63 @@
+"""What the frontend accepts. A limit's text is both its error message and its entry in the operator table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from accelc.errors import InputError
+from accelc.golden.graph import Array
+
+FIRST_OPSET = 7
+MAX_FILE_BYTES = 256 << 20
+"""The model and its external data together."""
+MAX_NODES = 20_000
+MAX_VALUES = 1 << 26
+"""In one tensor."""
+MAX_CONSTANT_VALUES = 1 << 27
+"""In all constants that are computed from others."""
+MAX_SMALL_VALUES = 1024
+"""In a tensor that may be rearranged in any way: that takes a weight for each pair of values."""
+MAX_TAIL_SHARE = 0.01
+"""Of the multiply-accumulates, so that the tail can hold a small convolution that decodes boxes."""
+
+
+class Unsupported(Exception):
+    """A node cannot run on the accelerator. It may still run in the tail."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    text: str
+
+    def refusal(self) -> Unsupported:
+        return Unsupported(self.text)
+
+    def require(self, holds: object) -> None:
+        if not holds:
+            raise self.refusal()
+
+
+STATIC_SHAPES = Limit("shapes must be known when the model is compiled, and not empty")
+FLOAT_ARITHMETIC = Limit("arithmetic must be on floats")
+CONSTANT_PARAMETERS = Limit("weights, bounds, axes, indices and sizes must be constants")
+DENSE_WEIGHTS = Limit(f"a layer must need at most {MAX_VALUES:,} weights, zeros included")
+REARRANGEMENT = Limit(
+    f"a tensor of more than {MAX_SMALL_VALUES:,} values must keep its channels, rows and columns apart, "
+    "except in space-to-depth, depth-to-space and the flattening before a matrix product"
+)
+GENERAL_LIMITS = (STATIC_SHAPES, FLOAT_ARITHMETIC, CONSTANT_PARAMETERS, DENSE_WEIGHTS, REARRANGEMENT)
+
+
+def check_size(what: str, shape: Sequence[int]) -> None:
+    if math.prod(shape) > MAX_VALUES:
+        raise InputError(
+            f"{what} has shape {list(shape)}, more than the limit of {MAX_VALUES:,} values in a tensor: "
+            "use a smaller input or model"
+        )
+
+
+def zero_weights(*shape: int) -> Array:
+    DENSE_WEIGHTS.require(math.prod(shape) <= MAX_VALUES)
+    return np.zeros(shape, np.float32)

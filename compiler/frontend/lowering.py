@@ -1,0 +1,119 @@
+"""Converts each node that the accelerator can run, and leaves the others to the tail."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from accelc.compiler.frontend.builder import Builder, readable
+from accelc.compiler.frontend.limits import FLOAT_ARITHMETIC, STATIC_SHAPES, Limit, Unsupported
+from accelc.compiler.frontend.model import InputPort
+from accelc.compiler.frontend.operators import OPERATORS
+from accelc.compiler.frontend.operators.warp import grid_recipe
+from accelc.compiler.frontend.registry import Call
+from accelc.compiler.frontend.source import Node, Source
+from accelc.compiler.frontend.traversal import postorder
+from accelc.compiler.frontend.values import Tensor, Value
+
+# The nodes that a network is timed by. What follows the last of them may be left to the CPU.
+HEAVY = frozenset(
+    "Conv ConvTranspose Gemm MatMul MaxPool AveragePool GlobalAveragePool GlobalMaxPool "
+    "Resize Upsample GridSample".split()
+)
+MAX_IMAGE_CHANNELS = 4
+
+KNOWN_OPERATOR = Limit("the accelerator has no such operator")
+FIRST_OUTPUT = Limit("indices, masks and running statistics must be unused")
+
+
+def reads_channels_last(source: Source, name: str, readers: dict[str, list[Node]]) -> bool:
+    """Whether an input's last axis holds its channels, judging by the first layers that read it."""
+    shape = source.shapes[name]
+    if len(shape) == 2:
+        return shape[0] > 1 and any(
+            node.op_type in ("Gemm", "MatMul")
+            and node.inputs[0] == name
+            and not node.attributes.get("transA")
+            for node in readers[name]
+        )
+    if len(shape) < 3 or shape[0] > 1:
+        return False
+
+    def alike(value: str) -> list[str]:
+        nodes = [node for node in readers[value] if node.op_type not in (*HEAVY, "Transpose")]
+        return [
+            out for node in nodes for out in node.outputs if len(source.shapes.get(out, ())) == len(shape)
+        ]
+
+    for node in (node for value in reversed(postorder([name], alike)) for node in readers[value]):
+        if node.op_type == "Transpose":
+            return bool(node.attributes.get("perm", [])[1:2] == [len(shape) - 1])
+        if node.op_type in HEAVY - {"Resize", "Upsample"}:
+            return node.op_type == "MatMul"
+    return shape[-1] <= MAX_IMAGE_CHANNELS < shape[1]
+
+
+class Lowering:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.builder = Builder()
+        self.values: dict[str, Value] = {}
+        """The ONNX values that the accelerator holds."""
+        self.refusals: dict[Node, str] = {}
+        """Why a node was not converted although its operands were."""
+        self.readers: dict[str, list[Node]] = defaultdict(list)
+        for node in source.nodes:
+            for name in node.needs:
+                self.readers[name].append(node)
+        self.inputs = tuple(self.add_input(name) for name in source.inputs)
+
+    def add_input(self, name: str) -> InputPort:
+        shape = self.source.shapes[name]
+        tensor = self.builder.names.fresh(readable(name) or "input")
+        port = InputPort(name, shape, tensor, reads_channels_last(self.source, name, self.readers))
+        value = Value(Tensor(tensor, port.image_shape), shape)
+        if port.channels_last:
+            value = value.reshaped((shape[-1], math.prod(shape[:-1]))).transposed((1, 0)).reshaped(shape)
+        self.values[name] = value
+        return port
+
+    def operands(self, node: Node) -> list[str]:
+        """The values that a node's converter reads. A warp reads theta in place of its grid."""
+        if node.op_type == "GridSample" and len(node.inputs) == 2:
+            names = [node.inputs[0], *grid_recipe(self.source, node.inputs[1])[0]]
+            return [name for name in names if name not in self.source.constants]
+        return self.source.variables(node)
+
+    def makers(self, names: "list[str] | tuple[str, ...]") -> list[Node]:
+        return [self.source.producers[name] for name in names if name in self.source.producers]
+
+    def ancestors(self, nodes: list[Node]) -> list[Node]:
+        """These nodes and all that their converters need, in running order."""
+        return postorder(nodes, lambda node: self.makers(self.operands(node)))
+
+    def convert(self, node: Node) -> None:
+        if not all(name in self.values for name in self.operands(node)):
+            return
+        self.builder.label = readable(node.proto.name) or readable(f"{node.op_type}_{node.outputs[0]}")
+        try:
+            with np.errstate(all="ignore"):
+                self.values.update(self.results(node))
+        except Unsupported as refusal:
+            self.refusals[node] = str(refusal)
+
+    def results(self, node: Node) -> dict[str, Value]:
+        source = self.source
+        KNOWN_OPERATOR.require(node.op_type in OPERATORS)
+        operator = OPERATORS[node.op_type]
+        used = [name for name in node.outputs if self.readers.get(name) or name in source.outputs]
+        STATIC_SHAPES.require(
+            all(0 not in source.shapes.get(name, (0,)) for name in (node.outputs[0], *used))
+        )
+        FLOAT_ARITHMETIC.require(operator.moves_only or source.is_float(node.outputs[0]))
+        FLOAT_ARITHMETIC.require(self.operands(node))
+        results = dict(
+            zip(node.outputs, operator(Call(self.builder, source, node, self.values)), strict=False)
+        )
+        FIRST_OUTPUT.require(all(name in results for name in used))
+        STATIC_SHAPES.require(all(results[name].shape == source.shapes[name] for name in used))
+        return results

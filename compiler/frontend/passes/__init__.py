@@ -1,0 +1,23 @@
+"""Rewrites that keep what a model computes. After all of them, in this order, it can be scheduled."""
+
+from collections.abc import Callable
+
+from accelc.compiler.frontend.model import ImportedModel
+from accelc.compiler.frontend.passes.alignment import align_channels
+from accelc.compiler.frontend.passes.fusion import fuse_pointwise
+from accelc.compiler.frontend.passes.kernels import normalize_kernels
+from accelc.compiler.frontend.passes.ordering import order_ops
+from accelc.compiler.frontend.passes.selections import fold_selections
+from accelc.compiler.frontend.passes.stem import pair_stem_pixels
+from accelc.compiler.frontend.passes.warps import fold_warp_coefficients, project_before_warps
+
+PASSES: tuple[tuple[str, Callable[[ImportedModel], ImportedModel]], ...] = (
+    ("fuse", fuse_pointwise),
+    ("fold-selections", fold_selections),
+    ("fold-warp-coefficients", fold_warp_coefficients),
+    ("project-before-warps", project_before_warps),
+    ("normalize-kernels", normalize_kernels),
+    ("align-channels", align_channels),
+    ("pair-stem-pixels", pair_stem_pixels),
+    ("order", order_ops),
+)

@@ -1,0 +1,75 @@
+"""Brings kernels to sizes that the hardware runs well, without changing what they compute."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from accelc.compiler.frontend.builder import IDENTITY
+from accelc.compiler.frontend.model import ImportedModel
+from accelc.compiler.frontend.operators.convolution import block_diagonal
+from accelc.compiler.frontend.passes.editing import Editor
+from accelc.golden.graph import Axis, Conv, Depthwise, MaxPool, Shape, Window
+from accelc.golden.widths import MAX_DEPTHWISE_TAPS
+
+Stage = tuple[Window, Shape]
+
+
+def normalize_kernels(model: ImportedModel) -> ImportedModel:
+    """Needs final windows. Leaves no Depthwise with more distinct taps than the vector unit holds, and large
+    stride-1 max-pools as cascades of 3x3, which the pools of one source share.
+    """
+    editor = Editor(model)
+    pools: dict[tuple[str, Stage], str] = {}
+    for op in editor:
+        if isinstance(op, MaxPool):
+            cascade_pool(editor, op, pools)
+        elif isinstance(op, Depthwise) and op.weights[0].size > MAX_DEPTHWISE_TAPS:
+            weights = block_diagonal(op.weights[:, None], op.shape.channels)
+            editor.put(Conv(**(vars(op) | {"weights": weights})))
+    return editor.finish()
+
+
+def share(total: int, parts: int) -> list[int]:
+    return [(total + part) // parts for part in reversed(range(parts))]
+
+
+def stages_of(op: MaxPool, source: Shape) -> list[Stage]:
+    """The maximum over overlapping maxima is the maximum over their union."""
+    whole = [(op.window, op.shape)]
+    count = max(axis.kernel // 2 for axis in op.window)
+    if count < 2 or any(axis.stride > 1 or axis.dilation > 1 or axis.pad < 0 for axis in op.window):
+        return whole
+    axes, sizes = [], []
+    for axis, size, outputs in zip(op.window, source[1:], op.shape[1:], strict=True):
+        after = outputs - size + axis.kernel - 1 - axis.pad
+        if after < 0:
+            return whole
+        reaches, before, behind = (share(total, count) for total in (axis.kernel - 1, axis.pad, after))
+        axes.append([Axis(reach + 1, pad=pad) for reach, pad in zip(reaches, before, strict=True)])
+        sizes.append((size + np.cumsum(np.add(before, behind) - reaches)).tolist())
+    stages = [
+        (Window(rows, columns), Shape(source.channels, height, width))
+        for rows, columns, height, width in zip(*axes, *sizes, strict=True)
+    ]
+    possible = all(min(shape) > 0 for _, shape in stages)
+    return stages if possible and comparisons(stages) < comparisons(whole) else whole
+
+
+def comparisons(stages: list[Stage]) -> int:
+    return sum(window.taps * shape.height * shape.width for window, shape in stages)
+
+
+def cascade_pool(editor: Editor, op: MaxPool, pools: dict[tuple[str, Stage], str]) -> None:
+    source = op.sources[0]
+    *earlier, last = stages_of(op, editor.shape(source))
+    bare = replace(op, bias=np.zeros_like(op.bias), activation=IDENTITY)
+    for window, shape in earlier:
+        key = source, (window, shape)
+        if key not in pools:
+            pools[key] = editor.add(replace(bare, sources=(source,), window=window, shape=shape))
+        source = pools[key]
+    is_bare = op.activation == IDENTITY and not op.bias.any()
+    if is_bare and pools.setdefault((source, last), op.name) != op.name:
+        editor.bypass(op, pools[source, last])
+    else:
+        editor.put(replace(op, sources=(source,), window=last[0]))

@@ -1,0 +1,44 @@
+"""Packs two pixels of an image into each memory word."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from accelc.compiler.frontend.model import PAIRED_CHANNELS, ImportedModel
+from accelc.compiler.frontend.passes.editing import Editor
+from accelc.golden.graph import Axis, Conv, Op, Shape
+
+
+def pair_stem_pixels(model: ImportedModel) -> ImportedModel:
+    """Needs final channels. Leaves an input of at most 4 channels at half its width, with two pixels a word,
+    if only convolutions of even column stride read it. That halves its bytes and nearly halves their taps.
+    """
+    editor = Editor(model)
+    ports = []
+    for port in model.inputs:
+        shape = editor.inputs[port.tensor]
+        readers = [op for op in model.graph.ops if port.tensor in op.sources]
+        paired = [conv for conv in map(read_pairs, readers) if conv]
+        if shape.channels <= PAIRED_CHANNELS and 0 < len(paired) == editor.readers[port.tensor]:
+            editor.inputs[port.tensor] = Shape(2 * PAIRED_CHANNELS, shape.height, (shape.width + 1) // 2)
+            for conv in paired:
+                editor.put(conv)
+            port = replace(port, pixel_pairs=True)
+        ports.append(port)
+    return replace(editor.finish(), inputs=tuple(ports))
+
+
+def read_pairs(op: Op) -> Conv | None:
+    if not isinstance(op, Conv) or op.weights.shape[1] > PAIRED_CHANNELS:
+        return None
+    rows, columns = op.window
+    words, halves = np.divmod(np.arange(columns.kernel) * columns.dilation - columns.pad, 2)
+    paired = Axis(int(words[-1] - words[0]) + 1, columns.stride // 2, 1, -int(words[0]))
+    if columns.stride % 2 or paired.kernel > columns.kernel:
+        return None
+    outputs, inputs = op.weights.shape[:2]
+    weights = np.zeros((outputs, 2, PAIRED_CHANNELS, rows.kernel, paired.kernel), np.float32)
+    for tap, (word, half) in enumerate(zip(words - words[0], halves, strict=True)):
+        weights[:, half, :inputs, :, word] = op.weights[..., tap]
+    weights = weights.reshape(outputs, -1, rows.kernel, paired.kernel)
+    return replace(op, weights=weights, window=op.window._replace(columns=paired))

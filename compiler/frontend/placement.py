@@ -1,0 +1,83 @@
+"""Turns rearranged values into tensors that layers can read."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from accelc.compiler.frontend.builder import Builder
+from accelc.compiler.frontend.gather import gather, shuffle
+from accelc.compiler.frontend.limits import Limit
+from accelc.compiler.frontend.model import planes
+from accelc.compiler.frontend.values import FILLED, Tensor, Value
+from accelc.golden.graph import Array, Shape
+
+FINITE_PADDING = Limit("infinite padding must be read only by a max-pool")
+
+Gathered = TypeVar("Gathered", bound=Tensor | None)
+
+
+def arrange(builder: Builder, value: Value, shape: Shape) -> Tensor:
+    """A tensor of this shape that holds the value's elements in their order."""
+    if value.is_whole and not value.steps and value.tensor.shape == shape:
+        return value.tensor
+    return try_arrange(builder, value, shape) or with_fill(builder, value, shape, shuffle)
+
+
+def try_arrange(builder: Builder, value: Value, shape: Shape) -> Tensor | None:
+    return with_fill(builder, value, shape, gather)
+
+
+def with_fill(
+    builder: Builder, value: Value, shape: Shape, method: Callable[[Builder, Tensor, Array], Gathered]
+) -> Gathered | Tensor:
+    """Gathering pads with zeros, so any other fill is subtracted before it and added after."""
+    fill = value.fill if value.is_padded else 0
+    FINITE_PADDING.require(math.isfinite(fill))
+    source = builder.pointwise(value.tensor, bias=-fill) if fill else value.tensor
+    result = method(builder, source, value.positions().reshape(shape))
+    return builder.pointwise(result, bias=fill) if result is not None and fill else result
+
+
+def arrange_like(builder: Builder, value: Value, model: Value) -> Tensor:
+    """A tensor that holds `value` as the whole value `model` is held."""
+    if value.is_whole and (value.steps, value.size) == (model.steps, model.size):
+        return arrange(builder, Value(value.tensor, value.shape), model.tensor.shape)
+    return arrange(builder, value.picking(model.in_tensor_order(value.positions())), model.tensor.shape)
+
+
+def image_shape(shape: Sequence[int]) -> Shape:
+    """How [batch, channels, height, width] or [batch, channels, width] is stored: images side by side."""
+    return planes((math.prod(shape[:2]), *shape[2:]))
+
+
+def layouts(value: Value) -> Iterator[tuple[list[int], Shape]]:
+    """Orders of the value's axes that may be channels, rows and columns, the likeliest first."""
+    positions = value.positions()
+    _, height, width = value.tensor.shape
+    anchor = np.unravel_index(positions.argmax(), value.shape)
+    groups: tuple[list[int], ...] = [], [], []
+    for axis in range(positions.ndim):
+        line = positions[(*anchor[:axis], slice(None), *anchor[axis + 1 :])]
+        line = line[line != FILLED]
+        moves_down, moves_across = (line.size and np.ptp(at) for at in (line // width % height, line % width))
+        groups[1 if moves_down else 2 if moves_across else 0].append(axis)
+    by_source = sum(groups, []), Shape(*(math.prod(value.shape[axis] for axis in group) for group in groups))
+    # Padding and repetition hide what an axis was, so an image in the usual order goes first.
+    if positions.ndim == 4:
+        yield [0, 1, 2, 3], image_shape(value.shape)
+        yield [0, 3, 1, 2], image_shape([value.shape[axis] for axis in (0, 3, 1, 2)])
+    yield by_source
+    yield list(range(positions.ndim)), planes(value.shape)
+
+
+def settle(builder: Builder, value: Value) -> Value:
+    """The same elements as a whole value."""
+    if value.is_whole:
+        return value
+    for order, shape in layouts(value):
+        moved = value.transposed(order)
+        if tensor := try_arrange(builder, moved, shape):
+            return Value(tensor, moved.shape).transposed(np.argsort(order).tolist())
+    return Value(arrange(builder, value, Shape(value.size, 1, 1)), value.shape)
