@@ -1,10 +1,9 @@
 """Writes one of accelc's own networks as an ONNX file, with seeded random weights."""
 
 import importlib.util
-import os
-import tempfile
 from pathlib import Path
 
+from accelc.compiler.files import replacing
 from accelc.errors import InputError
 from accelc.models.networks import NETWORKS, Network
 
@@ -32,22 +31,14 @@ def export_model(
     if not 0 <= seed < 2**64:
         raise InputError(f"seed is {seed}: give a number from 0 to 2^64 - 1")
     path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder: name the ONNX file to write")
     if not all(importlib.util.find_spec(package) for package in ("torch", "onnxscript")):
         raise InputError('exporting needs PyTorch: run `pip install ".[torch]"` in a clone of accelc')
 
     from accelc.models.torch_export import random_network, to_onnx
 
-    model = to_onnx(random_network(network, sides, seed, **widths), network, sides)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".accelc-") as scratch:
-            partial = Path(scratch) / "model.onnx"
-            partial.write_bytes(model.SerializeToString())
-            os.replace(partial, path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    with replacing(path) as partial:
+        model = to_onnx(random_network(network, sides, seed, **widths), network, sides)
+        partial.write_bytes(model.SerializeToString())
     return path
 
 

@@ -25,7 +25,7 @@ def textures(count: int, height: int, width: int) -> Tensor:
 
 @torch.no_grad()
 def fit_random_weights(network: nn.Module, size: tuple[int, int], mean: Tensor, std: Tensor) -> None:
-    """Draws what training would set, fits BatchNorm's statistics to textures, and leaves evaluation mode on."""
+    """Draws what training would set, fits BatchNorm to textures, and leaves evaluation mode on."""
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.weight.uniform_(*NORM_SCALES)

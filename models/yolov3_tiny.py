@@ -1,5 +1,7 @@
 """YOLOv3-tiny (Redmon and Farhadi 2018), up to its two raw heads."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +18,7 @@ class SameSizePool(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         if torch.onnx.is_in_onnx_export():
             # ONNX can say in one node what torch cannot.
-            window = {"kernel_shape": [2, 2], "strides": [1, 1], "pads": [0, 0, 1, 1]}
+            window: dict[str, Any] = {"kernel_shape": [2, 2], "strides": [1, 1], "pads": [0, 0, 1, 1]}
             return torch.onnx.ops.symbolic(
                 "MaxPool", [features], window, dtype=features.dtype, shape=features.shape
             )

@@ -13,7 +13,8 @@ RESULT_FILE = "result.bin"
 TRACE_FILE = "trace.bin"
 
 Report = dict[str, str]
-"""`violation`; or `ending` (done, late, stuck), `cycles`, `read_bytes`, `written_bytes`, `register_OFFSET`."""
+"""`violation`; or `ending` (done, late, stuck), `cycles`, `read_bytes`, `written_bytes` and a
+`register_OFFSET` for each reported register."""
 
 
 @dataclass(frozen=True)

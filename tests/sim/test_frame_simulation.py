@@ -20,7 +20,8 @@ READS_LATE, WRITES_LATE = 8, 16
 
 def port_instance(port):
     axi = f"m{port}_axi_"
-    direct = "awaddr awlen awvalid wvalid wlast wdata arready awready wready rlast bvalid rdata".split()
+    direct = ["awaddr", "awlen", "awvalid", "wvalid", "wlast", "wdata"]
+    direct += ["arready", "awready", "wready", "rlast", "bvalid", "rdata"]
     fetching = "state == ASK" if port == 0 else "1'b0"
     return f"""
     traffic_port #({port}) port{port}(
