@@ -1,0 +1,201 @@
+"""The units that move words between DDR and the chip. Each is `busy` in a cycle in which it moves one."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from accelc.golden.widths import TABLE_INDEX_BITS
+from accelc.hw.isa.common import TABLE_ADDRESSES
+from accelc.hw.isa.transfer import TRANSFER, WEIGHTS
+from accelc.hw.registers import Fault
+from accelc.hw.rtl.axi import BURST_WORD_BITS, MEMORY_READ, MEMORY_WRITE, response_fault
+from accelc.hw.rtl.channels import MOST_OUTSTANDING
+from accelc.hw.rtl.dealer import Dealer
+from accelc.hw.rtl.pipeline import Queue, delayed, register
+from accelc.hw.rtl.ports import READ_LATENCY, READ_PORT, TABLE_PORT, WORD, WORD_STREAM, WRITE_PORT, unit_port
+from accelc.hw.rtl.reader import Reader
+from accelc.hw.rtl.walkers import OVERLAPPED_TRANSFERS, PLACE, MemoryWalker, TransferWalker
+
+LOAD_RING_WORDS = 64
+"""Covers the round trip to DDR at a word a cycle."""
+WEIGHT_RING_WORDS = 512
+UNANSWERED_BURSTS = 32
+
+
+def _feed(m: Module, unit: Any, walks: Any) -> None:
+    m.d.comb += [walks.valid.eq(unit.valid), walks.payload.eq(unit.instruction), unit.ready.eq(walks.ready)]
+
+
+def _connect_reader(m: Module, reader: Reader, memory: Any, fault: Any) -> None:
+    for inner, outer in zip(reader.memory, memory, strict=True):
+        wiring.connect(m, inner, wiring.flipped(outer))
+    m.d.comb += fault.eq(reader.fault)
+
+
+class LoadUnit(wiring.Component):
+    unit: In(unit_port(TRANSFER))
+    memory: Out(MEMORY_READ).array(2)
+    write: Out(WRITE_PORT)
+    tables: Out(TABLE_PORT).array(len(TABLE_ADDRESSES))
+    """In the order of TABLE_ADDRESSES."""
+    fault: Out(Fault)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.walker = walker = TransferWalker()
+        m.submodules.reader = reader = Reader(LOAD_RING_WORDS, "distributed")
+        _feed(m, self.unit, walker.transfers)
+        wiring.connect(m, walker.bursts, reader.bursts)
+        _connect_reader(m, reader, self.memory, self.fault)
+
+        places, words = walker.places, reader.words
+        place, word, holding = register(PLACE), register(WORD), Signal()
+        advance, paired = ~self.write.valid | self.write.ready, places.valid & words.valid
+        page = places.payload.address[TABLE_INDEX_BITS:]
+        for_table = [page == address >> TABLE_INDEX_BITS for address in TABLE_ADDRESSES.values()]
+        with m.If(advance):
+            m.d.sync += [
+                holding.eq(paired),
+                place.eq(places.payload),
+                word.eq(words.payload),
+                self.write.valid.eq(paired & ~Cat(for_table).any()),
+            ]
+        for table, chosen in zip(self.tables, for_table, strict=True):
+            m.d.sync += table.valid.eq(advance & paired & chosen)
+            m.d.comb += [table.index.eq(place.address), table.entry.eq(word.as_value())]
+        m.d.comb += [
+            places.ready.eq(advance & words.valid),
+            words.ready.eq(advance & places.valid),
+            self.write.address.eq(place.address),
+            self.write.data.eq(word),
+            self.unit.busy.eq(holding & advance),
+        ]
+        m.d.sync += self.unit.retire.eq(self.unit.busy & place.final)
+        return m
+
+
+class WeightsUnit(wiring.Component):
+    """An instruction retires when its last word is on the chip, whether or not the array has taken it."""
+
+    unit: In(unit_port(WEIGHTS))
+    memory: Out(MEMORY_READ).array(2)
+    weights: Out(WORD_STREAM)
+    fault: Out(Fault)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.walker = walker = MemoryWalker()
+        m.submodules.reader = reader = Reader(WEIGHT_RING_WORDS, "block")
+        m.submodules.ends = ends = Queue(reader.position, OVERLAPPED_TRANSFERS, slack=1)
+        _feed(m, self.unit, walker.walks)
+        _connect_reader(m, reader, self.memory, self.fault)
+
+        bursts, word = walker.bursts, register(WORD)
+        m.d.comb += [
+            reader.bursts.valid.eq(bursts.valid & ends.room),
+            reader.bursts.payload.eq(bursts.payload),
+            bursts.ready.eq(reader.bursts.ready & ends.room),
+            ends.payload.eq(reader.requested),
+            ends.head.ready.eq(ends.head.payload == reader.arrived),
+            reader.words.ready.eq(~self.weights.valid | self.weights.ready),
+            self.weights.payload.eq(word),
+            self.unit.busy.eq(reader.arriving),
+        ]
+        m.d.sync += [
+            ends.push.eq(bursts.valid & bursts.ready & bursts.payload.final),
+            self.unit.retire.eq(ends.head.valid & ends.head.ready),
+        ]
+        with m.If(reader.words.ready):
+            m.d.sync += [self.weights.valid.eq(reader.words.valid), word.eq(reader.words.payload)]
+        return m
+
+
+class StoreUnit(wiring.Component):
+    """An instruction retires when DDR has answered all its bursts."""
+
+    unit: In(unit_port(TRANSFER))
+    read: Out(READ_PORT)
+    memory: Out(MEMORY_WRITE).array(2)
+    fault: Out(Fault)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.walker = walker = TransferWalker()
+        m.submodules.dealer = dealer = Dealer()
+        _feed(m, self.unit, walker.transfers)
+        wiring.connect(m, walker.bursts, dealer.bursts)
+        for number, port in enumerate(self.memory):
+            wiring.connect(m, dealer.requests[number], wiring.flipped(port.request))
+            m.d.comb += dealer.moved[number].eq(port.sent)
+        m.d.comb += dealer.allowed.eq(self._read_words(m, dealer, walker.places) & self._retire(m, dealer))
+        return m
+
+    def _read_words(self, m: Module, dealer: Dealer, places: Any) -> Value:
+        """Sends the words of each burst that is dealt to its port. Returns whether it can take another."""
+        reading, port, last_word = Signal(), register(1), register(BURST_WORD_BITS)
+        address, tag = register(len(self.read.address)), register(data.StructLayout({"port": 1, "last": 1}))
+        advance = ~self.read.valid | self.read.ready
+        wanted = reading & Mux(port, self.memory[1].room, self.memory[0].room)
+        stepping = places.valid & places.ready
+        m.d.comb += [
+            places.ready.eq(advance & wanted),
+            self.read.address.eq(address),
+            self.unit.busy.eq(self.read.valid & self.read.ready),
+        ]
+        with m.If(advance):
+            m.d.sync += [
+                self.read.valid.eq(places.valid & wanted),
+                address.eq(places.payload.address),
+                tag.port.eq(port),
+                tag.last.eq(last_word == 0),
+            ]
+
+        # One more burst waits here, so that the scratchpad's grant does not reach back to the AXI ports.
+        waiting, next_port, next_last_word = Signal(), register(1), register(BURST_WORD_BITS)
+        with m.If(~reading | stepping & (last_word == 0)):
+            m.d.sync += [reading.eq(waiting), port.eq(next_port), last_word.eq(next_last_word), waiting.eq(0)]
+        with m.Elif(stepping):
+            m.d.sync += last_word.eq(last_word - 1)
+        with m.If(~waiting):
+            m.d.sync += [
+                waiting.eq(dealer.dealt),
+                next_port.eq(dealer.port),
+                next_last_word.eq(dealer.bursts.payload.last_word),
+            ]
+
+        arriving, arriving_tag = (
+            delayed(m, self.unit.busy, READ_LATENCY, reset=True),
+            delayed(m, tag, READ_LATENCY),
+        )
+        for number, memory in enumerate(self.memory):
+            m.d.comb += [
+                memory.push.eq(arriving & (arriving_tag.port == number)),
+                memory.word.data.eq(self.read.data),
+                memory.word.last.eq(arriving_tag.last),
+            ]
+        return ~waiting
+
+    def _retire(self, m: Module, dealer: Dealer) -> Value:
+        """Matches the two ports' answers to the bursts in order. Returns whether it can track another."""
+        m.submodules.unanswered = unanswered = Queue(
+            data.StructLayout({"port": 1, "final": 1}), UNANSWERED_BURSTS
+        )
+        oldest = unanswered.head
+        matched = oldest.valid & oldest.ready
+        m.d.comb += [
+            unanswered.push.eq(dealer.dealt),
+            unanswered.payload.port.eq(dealer.port),
+            unanswered.payload.final.eq(dealer.bursts.payload.final),
+        ]
+        for number, port in enumerate(self.memory):
+            answers = Signal(range(MOST_OUTSTANDING + 1), name=f"answers_{number}")
+            m.d.sync += answers.eq(answers + port.answered - (matched & (oldest.payload.port == number)))
+            with m.If(oldest.payload.port == number):
+                m.d.comb += oldest.ready.eq(answers != 0)
+            fault = response_fault(port.answered, port.response, Fault.WRITE_SLVERR, Fault.WRITE_DECERR)
+            with m.If(fault.any()):
+                m.d.comb += self.fault.eq(fault)
+        m.d.sync += self.unit.retire.eq(matched & oldest.payload.final)
+        return unanswered.room
