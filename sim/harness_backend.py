@@ -20,7 +20,8 @@ from accelc.sim.verilator import (
 HARNESS_FOLDER = Path(__file__).parent / "harness"
 RESPONSE_CODES = {"SLVERR": 2, "DECERR": 3}
 SPEED_OPTIONS = ("-O3", "--no-assert")
-OPTIMIZATION = "-O2"
+OPTIMIZATION = "-O1"
+"""Verilator has done the optimizing: -O2 doubles the build time, and runs no faster."""
 
 
 def build_harness(verilog: Path, *, tracing: bool = False) -> Path:
