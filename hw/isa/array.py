@@ -8,8 +8,8 @@ For each group the weight stream holds the CHANNEL parameters of its outputs, an
 pass: for each output from the last to the first, a word for the first tap and a word for the second.
 
 In Winograd mode a pixel is a 2x2 tile of outputs, and a tap is a block. For each of WINOGRAD_ROWS, each
-pair of taps makes a pass for each of WINOGRAD_COLUMNS. The weights of row 3 are negated. Parameters come
-for each row of a tile, each block and each column of a tile.
+pair of taps makes a pass for each of the four columns. The weights of rows 2 and 3 are negated. Parameters
+come for each row of a tile, each block and each column of a tile.
 """
 
 from amaranth.lib import data
@@ -27,7 +27,8 @@ from accelc.hw.isa.common import (
 
 PIXEL_BITS = 10
 WINOGRAD_ROWS = (1, 0, 2, 3)
-WINOGRAD_COLUMNS = (0, 1, 3, 2)
+SHORTEST_PASS = 12
+"""A pass of fewer pixels is followed by this many idle cycles, while its sums reach the accumulators."""
 
 SWEEP = data.StructLayout(
     {

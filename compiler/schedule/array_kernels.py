@@ -1,0 +1,197 @@
+"""The array's instructions, weight stream and timing for one tile of a dense convolution."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from accelc.compiler.schedule.buffers import Box, Buffer, chunked
+from accelc.compiler.schedule.stage_parameters import activation_fields, channel_words
+from accelc.golden.graph import Array, Conv, OutputStage, WinogradConv
+from accelc.golden.widths import BLOCK
+from accelc.hw.architecture import WORD_BYTES, Architecture
+from accelc.hw.isa.array import SHORTEST_PASS, WINOGRAD_ROWS
+from accelc.hw.isa.common import CHANNEL_BITS
+from accelc.hw.isa.encoding import Fields
+
+WEIGHT_WORDS = 2 * BLOCK
+"""For each block of outputs in each pass."""
+PARAMETER_WORDS = BLOCK * CHANNEL_BITS // 8 // WORD_BYTES
+TILE_OUTPUTS = 4
+TILE_TERMS = 8
+"""Cycles in which the drain makes one row of a Winograd tile, for one block."""
+
+ROW_SIGNS = np.array([1, 1, -1, -1], np.int16)
+OUTPUT_TRANSFORM = np.array([[1, 1, 1, 0], [0, 1, -1, -1]])
+# Row 3 is added to row 1 in the accumulators, with its sign in its weights, so its excess is added too.
+EXCESS_ROWS = np.array([[1, 1, 1, 0], [0, 1, -1, 1]])
+
+
+class Work(NamedTuple):
+    """What one instruction takes of its engine."""
+
+    cycles: int
+    weight_words: int = 0
+    drain_cycles: int = 0
+    drain_after: int = 0
+    """Cycles from the array's start until the drain has a result."""
+    drain_tail: int = 0
+    """Cycles that the drain still needs when the array has finished."""
+    drain_slack: int = 0
+    """Cycles that the drain can fall behind before the array has to wait."""
+
+
+def joins_rows(op: Conv, source_width: int, columns: range) -> bool:
+    """Whether the padding that starts a row of tiles can also end the row before."""
+    first = columns.start - op.window.columns.pad
+    return first < 0 and len(columns) % 2 == 1 and first + len(columns) + 1 >= source_width
+
+
+def winograd_positions(rows: int, columns: int, joined: bool) -> tuple[int, int]:
+    """Input columns that are read for each row of tiles, and in all."""
+    each = 2 * -(-columns // 2) + (0 if joined else 2)
+    return each, each * -(-rows // 2) + (2 if joined else 0)
+
+
+def _pass_cycles(pixels: int, blocks: int) -> int:
+    return max(pixels + (SHORTEST_PASS if pixels < SHORTEST_PASS else 0), WEIGHT_WORDS * blocks + 1)
+
+
+def direct_work(architecture: Architecture, pixels: int, taps: int, blocks: int) -> Work:
+    passes, groups = -(-taps // 2), [len(group) for group in chunked(range(blocks), architecture.array_blocks)]
+    cycles = [
+        (passes - 1) * _pass_cycles(pixels, size) + max(pixels, (WEIGHT_WORDS + PARAMETER_WORDS) * size + 1)
+        for size in groups
+    ]
+    return Work(
+        cycles=sum(cycles),
+        weight_words=blocks * (passes * WEIGHT_WORDS + PARAMETER_WORDS),
+        drain_cycles=pixels * blocks,
+        drain_after=cycles[0] - pixels,
+        drain_tail=pixels * (groups[-1] - 1),
+        drain_slack=architecture.accumulator_depth * groups[0],
+    )
+
+
+def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: int, blocks: int) -> Work:
+    pairs, cycles = -(-taps // 2), []
+    for group in chunked(range(blocks), architecture.array_blocks):
+        one_pass, drain_row = _pass_cycles(tiles, len(group)), TILE_TERMS * len(group) * tiles
+        four_passes = max(2 * positions, 4 * one_pass)
+        # Two rows of results nearly fill the ring, so each further one waits for the drain to free a row.
+        spare = min(4 * tiles, architecture.accumulator_depth - 8 * tiles)
+        upper = max(pairs * four_passes, drain_row + 4 * tiles - spare)
+        lower = max(3 * pairs * four_passes, drain_row + (pairs + 1) * four_passes - spare - 4 * tiles)
+        cycles.append(upper + lower + max(0, TILE_OUTPUTS * PARAMETER_WORDS * len(group) - tiles))
+    return Work(
+        cycles=sum(cycles),
+        weight_words=blocks * (16 * pairs * WEIGHT_WORDS + TILE_OUTPUTS * PARAMETER_WORDS),
+        drain_cycles=2 * TILE_TERMS * tiles * blocks,
+        drain_after=cycles[0] // 2,
+        drain_tail=drain_row,
+        drain_slack=drain_row,
+    )
+
+
+def weight_bytes(op: Conv, stage: OutputStage, architecture: Architecture, blocks: range, inputs: range) -> bytes:
+    """The weight stream for these blocks of outputs, from these blocks of inputs."""
+    outputs = slice(blocks.start * BLOCK, blocks.stop * BLOCK)
+    given = op.weights[outputs, inputs.start * BLOCK : inputs.stop * BLOCK]
+    weights = np.zeros((len(blocks) * BLOCK, len(inputs) * BLOCK, *given.shape[2:]), "<i2")
+    weights[: given.shape[0], : given.shape[1]] = given
+    # [output, kernel row, kernel column, block, lane]
+    weights = weights.reshape(len(weights), len(inputs), BLOCK, *given.shape[2:]).transpose(0, 3, 4, 1, 2)
+
+    if isinstance(op, WinogradConv):
+        pairs = _paired(weights * ROW_SIGNS[:, None, None, None])
+        excess = EXCESS_ROWS @ _excess(pairs) @ OUTPUT_TRANSFORM.T
+        passes = pairs[:, WINOGRAD_ROWS].swapaxes(2, 3).reshape(len(pairs), -1, 2 * BLOCK)
+    else:
+        pairs = _paired(weights.reshape(len(weights), -1, BLOCK))
+        excess = _excess(pairs)[:, None, None]
+        passes = pairs.reshape(len(pairs), -1, 2 * BLOCK)
+
+    bias, pre_shift, post_shift = (
+        np.pad(values[outputs], (0, len(weights) - len(given)))[:, None, None]
+        for values in (op.bias, stage.pre_shift, stage.post_shift)
+    )
+    channels = channel_words(bias - excess, pre_shift, post_shift)
+    stream = []
+    for group in chunked(range(len(weights)), architecture.array_outputs):
+        records = channels[group.start : group.stop].reshape(-1, BLOCK, *channels.shape[1:])
+        stream.append(records.transpose(2, 0, 3, 1).tobytes())
+        stream.append(passes[group.start : group.stop][::-1].swapaxes(0, 1).tobytes())
+    return b"".join(stream)
+
+
+def _paired(taps: Array) -> Array:
+    """[..., taps, lane] as [..., pairs, 2, lane]."""
+    padding = [(0, 0)] * (taps.ndim - 2) + [(0, taps.shape[-2] % 2), (0, 0)]
+    return np.pad(taps, padding).reshape(*taps.shape[:-2], -1, 2, BLOCK)
+
+
+def _excess(pairs: Array) -> Array:
+    """What the weights' own products add to a sum of paired products."""
+    excess: Array = (pairs[..., 0, :].astype(np.int32) * pairs[..., 1, :]).sum((-2, -1), dtype=np.int64)
+    return excess
+
+
+def array_instruction(op: Conv, tile: Box, needed: Box, source: Buffer) -> Fields:
+    """`needed` is the part of the source that the tile reads."""
+    down, across = op.window
+    y, x = tile.rows.start * down.stride - down.pad, tile.columns.start * across.stride - across.pad
+    winograd = isinstance(op, WinogradConv)
+    if winograd:
+        joined = joins_rows(op, needed.columns.stop, tile.columns)
+        columns, positions = winograd_positions(len(tile.rows), len(tile.columns), joined)
+        pixels, stride_y = -(-len(tile.rows) // 2) * -(-len(tile.columns) // 2), 2
+    else:
+        joined, columns, stride_y = False, len(tile.columns), down.stride
+        pixels = positions = len(tile.rows) * columns
+    # A step that is never taken may be too large for its field.
+    stride_y *= winograd or len(tile.rows) > 1
+    return {
+        "sweep": {
+            "winograd": winograd,
+            "joined_rows": joined,
+            "ring": source.ring,
+            "height": needed.rows.stop,
+            "width": needed.columns.stop,
+            "last_column": columns - 1,
+            "last_position": positions - 1,
+            "stride_x": across.stride * (columns > 1),
+            "stride_y": stride_y,
+            "row_step": source.row_steps(stride_y),
+        },
+        "address": source.address(y, needed.blocks.start, x),
+        "y": y,
+        "x": x,
+        "last_input_block": len(needed.blocks) - 1,
+        "block_step": source.block_step,
+        "last_kernel_column": 0 if winograd else across.kernel - 1,
+        "dilation_x": across.dilation,
+        "last_kernel_row": 0 if winograd else down.kernel - 1,
+        "dilation_y": down.dilation,
+        "kernel_row_step": source.row_steps(down.dilation),
+        "last_pixel": pixels - 1,
+        "last_output_block": len(tile.blocks) - 1,
+    }
+
+
+def drain_instruction(op: Conv, stage: OutputStage, architecture: Architecture, tile: Box, to: Buffer) -> Fields:
+    side = 2 if isinstance(op, WinogradConv) else 1
+    rows, columns = -(-len(tile.rows) // side), -(-len(tile.columns) // side)
+    return {
+        "winograd": side == 2,
+        "short_row": len(tile.rows) % side,
+        "short_column": len(tile.columns) % side,
+        "address": to.address(tile.rows.start, tile.blocks.start, tile.columns.start),
+        "ring": to.ring,
+        "last_column": columns - 1,
+        "last_row": rows - 1,
+        "last_pixel": rows * columns - 1,
+        "row_step": to.row_step,
+        "last_block": len(tile.blocks) - 1,
+        "block_step": to.block_step,
+        "group_step": to.block_step * architecture.array_blocks,
+        "activation": activation_fields(stage),
+    }

@@ -1,0 +1,119 @@
+"""Encodes a plan for a quantized graph as a program: instructions, constants and a map of the memory image."""
+
+from collections import Counter, defaultdict
+
+from accelc.compiler.program import LayerSchedule, Program
+from accelc.compiler.schedule.instructions import Lowering
+from accelc.compiler.schedule.plan import Plan
+from accelc.compiler.schedule.search import Schedule
+from accelc.compiler.schedule.tasks import Compute, Store
+from accelc.compiler.schedule.timeline import Entry, Timeline
+from accelc.errors import InputError
+from accelc.golden.graph import QuantizedGraph
+from accelc.golden.widths import BLOCK
+from accelc.hw.architecture import WORD_BYTES
+from accelc.hw.isa import queues
+from accelc.hw.isa.encoding import Fields, FieldOverflow
+from accelc.hw.layout import tensor_bytes
+from accelc.hw.registers import Unit
+
+PAGE_BYTES = 4096
+
+
+def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
+    tables = {name: stage.table.tobytes() for name, stage in graph.stages.items() if stage.table is not None}
+    schedule, entries = Schedule((), Timeline(plan.network, tables.get), 0), []
+    for group in plan.groups:
+        schedule = schedule.followed_by(group)
+        entries += schedule.timeline.entries
+
+    lowering = Lowering(graph, plan.network.architecture)
+    lowered = [lowering.lower(entry) for entry in entries]
+    waits = _needed_waits(entries)
+    # The queues' length decides where everything else lies, and does not depend on that.
+    sizes: Counter[Unit] = Counter()
+    run_bytes = {unit: len(queues.run(unit, {})) for unit in Unit}
+    for entry, before in zip(entries, waits, strict=True):
+        sizes[entry.unit] += len(before) + run_bytes[entry.unit]
+    weights_offset = _whole_pages(len(queues.assemble({unit: [bytes(size)] for unit, size in sizes.items()})))
+
+    end, offsets = weights_offset + _whole_pages(len(lowering.constants)), {}
+    shapes = graph.shapes
+    for name in dict.fromkeys([*graph.inputs, *(e.task.layer for e in entries if isinstance(e.task, Store))]):
+        offsets[name], end = end, end + _whole_pages(tensor_bytes(shapes[name]))
+
+    encoded: dict[Unit, list[bytes]] = defaultdict(list)
+    for entry, before, (fields, tensor) in zip(entries, waits, lowered, strict=True):
+        encoded[entry.unit].append(before + _encode(entry, fields, offsets[tensor] if tensor else weights_offset))
+    indices = {node.name: index for index, node in enumerate(plan.network.nodes)}
+    return Program(
+        instructions=queues.assemble(encoded),
+        weights=bytes(lowering.constants),
+        weights_offset=weights_offset,
+        memory_bytes=end,
+        tensor_offsets=offsets,
+        layers=_layer_schedules(plan, entries),
+        instruction_layers=tuple(
+            tuple(indices[entry.task.layer] for entry in entries if entry.unit == unit) for unit in Unit
+        ),
+        estimated_cycles=round(schedule.timeline.end),
+    )
+
+
+def _whole_pages(size: int) -> int:
+    return size + -size % PAGE_BYTES
+
+
+def _needed_waits(entries: list[Entry]) -> list[bytes]:
+    """For each entry, the waits that an earlier one in its queue has not already made."""
+    waited: Counter[tuple[Unit, Unit]] = Counter()
+    needed = []
+    for entry in entries:
+        new = {other: count for other, count in entry.waits.items() if count > waited[entry.unit, other]}
+        for other, count in new.items():
+            waited[entry.unit, other] = count
+        needed.append(b"".join(queues.wait(other, count) for other, count in new.items()))
+    return needed
+
+
+def _encode(entry: Entry, fields: Fields, region: int) -> bytes:
+    if memory := fields.get("memory"):
+        fields = {**fields, "memory": {**memory, "offset": memory["offset"] + region // WORD_BYTES}}
+    try:
+        return queues.run(entry.unit, fields)
+    except FieldOverflow as error:
+        raise InputError(
+            f"the layer {entry.task.layer!r} is too large for the instruction set ({error}): use a smaller input,"
+            " stride or dilation"
+        ) from error
+
+
+def _layer_schedules(plan: Plan, entries: list[Entry]) -> tuple[LayerSchedule, ...]:
+    by_layer = defaultdict(list)
+    for entry in entries:
+        by_layer[entry.task.layer].append(entry)
+    layers = []
+    for number, group in enumerate(plan.groups):
+        for node in plan.network.nodes[group.start : group.end]:
+            kernel, own = node.kernel, by_layer[node.name]
+            work = [entry for entry in own if entry.unit == (kernel.unit if kernel else Unit.STORE)]
+            boxes = [
+                task.tile if isinstance(task, Compute) else task.box
+                for task in (entry.task for entry in work)
+                if isinstance(task, Compute | Store)
+            ]
+            rows, blocks, columns = max(boxes, key=lambda box: box.words)
+            channels = min(len(blocks) * BLOCK, plan.network.shapes[node.name].channels)
+            layers.append(
+                LayerSchedule(
+                    name=node.name,
+                    engine=kernel.engine if kernel else "copy",
+                    group=number,
+                    tiles=len(boxes),
+                    tile_shape=(channels, len(rows), len(columns)),
+                    cycles=sum(entry.cycles for entry in work),
+                    compute_bound=kernel.compute_bound if kernel else 0,
+                    ddr_bytes=sum(entry.ddr_words for entry in own) * WORD_BYTES,
+                )
+            )
+    return tuple(layers)

@@ -1,0 +1,183 @@
+"""A layer on its engine: what a part of it reads, how it splits into instructions, and what those cost."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from accelc.compiler.schedule import array_kernels, vector_kernels
+from accelc.compiler.schedule.array_kernels import Work
+from accelc.compiler.schedule.buffers import Box, chunked, divided
+from accelc.golden.graph import Axis, Conv, Layer, Shape, Warp, Window
+from accelc.golden.widths import BLOCK
+from accelc.hw.architecture import ARRAY_INPUTS, Architecture
+from accelc.hw.layout import blocks_of
+from accelc.hw.registers import Unit
+
+CHUNK_CYCLES = 1000
+"""Instructions are about this long: short enough to hand over early, long enough to hide their fetch."""
+
+
+def reach(axis: Axis, outputs: range, size: int) -> range:
+    """The positions that these outputs read. Never empty, even where they lie wholly in the padding."""
+    start = min(max(outputs.start * axis.stride - axis.pad, 0), size - 1)
+    stop = (outputs.stop - 1) * axis.stride - axis.pad + axis.extent
+    return range(start, max(min(stop, size), start + 1))
+
+
+class Totals(NamedTuple):
+    cycles: int
+    weight_words: int
+    instructions: int
+
+
+class Kernel(ABC):
+    unit: Unit
+    engine: str
+
+    def __init__(self, op: Layer, sources: Sequence[Shape], architecture: Architecture, winograd: bool) -> None:
+        self.op, self.source_shapes, self.architecture, self.winograd = op, sources, architecture, winograd
+        self.blocks = range(blocks_of(op.shape.channels))
+        self.windows = [self._window(index, shape) for index, shape in enumerate(sources)]
+        # The vector unit takes blocks in pairs and the array in groups; a chunk suits both.
+        self.granule = math.lcm(2, architecture.array_blocks)
+        self.chunk = cache(self._chunk)
+        self.work = cache(self._work)
+        self.totals = cache(self._totals)
+
+    def _window(self, index: int, shape: Shape) -> Window:
+        if isinstance(self.op, Warp) or (index > 0 and shape[1:] == (1, 1)):
+            return Window(Axis(shape.height, stride=0), Axis(shape.width, stride=0))
+        return getattr(self.op, "window", Window())
+
+    def source_blocks(self, index: int, blocks: range) -> range:
+        return range(1) if isinstance(self.op, Warp) and index else blocks
+
+    def needs(self, index: int, tile: Box) -> Box:
+        shape, window = self.source_shapes[index], self.windows[index]
+        return Box(
+            reach(window.rows, tile.rows, shape.height),
+            self.source_blocks(index, tile.blocks),
+            reach(window.columns, tile.columns, shape.width),
+        )
+
+    def tiles(self, box: Box, chunk: int) -> list[Box]:
+        areas = self.areas(box.rows, box.columns)
+        return [Box(rows, blocks, columns) for blocks in chunked(box.blocks, chunk) for rows, columns in areas]
+
+    def areas(self, rows: range, columns: range) -> list[tuple[range, range]]:
+        return [(rows, columns)]
+
+    def parameter_words(self, blocks: int) -> int:
+        return 0
+
+    def _chunk(self, rows: int, columns: int) -> int:
+        """Blocks for each instruction, in stripes of this size."""
+        area = self.areas(range(rows), range(columns))[0]
+        work = self.work(len(area[0]), self.blocks[: self.granule], len(area[1]))
+        return self.granule * -(-CHUNK_CYCLES // max(work.cycles, work.drain_cycles))
+
+    def _totals(self, rows: int, blocks: range, columns: int, chunk: int) -> Totals:
+        tiles = self.tiles(Box(range(rows), blocks, range(columns)), chunk)
+        works = [self.work(len(tile.rows), tile.blocks, len(tile.columns)) for tile in tiles]
+        return Totals(
+            max(sum(work.cycles for work in works), sum(work.drain_cycles for work in works)),
+            sum(work.weight_words for work in works),
+            len(works),
+        )
+
+    @abstractmethod
+    def _work(self, rows: int, blocks: range, columns: int) -> Work: ...
+
+    @property
+    @abstractmethod
+    def compute_bound(self) -> int: ...
+
+
+class VectorKernel(Kernel):
+    unit = Unit.VECTOR
+
+    def __init__(self, op: Layer, sources: Sequence[Shape], architecture: Architecture, winograd: bool) -> None:
+        super().__init__(op, sources, architecture, winograd)
+        self.engine = "depthwise winograd" if winograd else "vector"
+
+    def parameter_words(self, blocks: int) -> int:
+        return vector_kernels.parameter_words(self.op, self.winograd, blocks)
+
+    def _work(self, rows: int, blocks: range, columns: int) -> Work:
+        return Work(vector_kernels.instruction_cycles(self.op, self.winograd, rows, len(blocks), columns))
+
+    @property
+    def compute_bound(self) -> int:
+        return vector_kernels.compute_bound(self.op, self.winograd)
+
+
+class ArrayKernel(Kernel):
+    unit = Unit.ARRAY
+    op: Conv
+
+    def __init__(self, op: Conv, sources: Sequence[Shape], architecture: Architecture, winograd: bool) -> None:
+        super().__init__(op, sources, architecture, winograd)
+        self.engine = "winograd" if winograd else "gemm"
+        self._split = cache(self._best_split)
+        used = op.weights.any((2, 3))
+        for axis, size in enumerate(used.shape):
+            used = np.logical_or.reduceat(used, range(0, size, BLOCK), axis)
+        # Grouped and banded convolutions read only some blocks. One that reads none still needs a pass.
+        self._first_input = np.where(used.any(1), used.argmax(1), used.shape[1] - 1).tolist()
+        self._input_end = np.where(used.any(1), used.shape[1] - used[:, ::-1].argmax(1), 0).tolist()
+
+    def source_blocks(self, index: int, blocks: range) -> range:
+        start = min(self._first_input[blocks.start : blocks.stop])
+        return range(start, max(*self._input_end[blocks.start : blocks.stop], start + 1))
+
+    def areas(self, rows: range, columns: range) -> list[tuple[range, range]]:
+        return self._areas(rows, columns, *self._split(len(rows), len(columns)))
+
+    def _areas(self, rows: range, columns: range, down: int, across: int) -> list[tuple[range, range]]:
+        side = 1 + self.winograd
+        return [(part, piece) for part in divided(rows, down, side) for piece in divided(columns, across, side)]
+
+    def _best_split(self, rows: int, columns: int) -> tuple[int, int]:
+        """Into how many parts, down and across, so that each fits the accumulators."""
+        side = 1 + self.winograd
+        most = self.architecture.winograd_tiles if self.winograd else self.architecture.accumulator_depth
+        height, width = -(-rows // side), -(-columns // side)
+        fewest = -(-width // most)
+        splits = [
+            (-(-height // (most // -(-width // across))), across)
+            for across in range(fewest, min(fewest + 3 * self.winograd, width) + 1)
+        ]
+        group = self.blocks[: self.architecture.array_blocks]
+        return min(
+            splits,
+            key=lambda split: sum(
+                self.work(len(part), group, len(piece)).cycles
+                for part, piece in self._areas(range(rows), range(columns), *split)
+            ),
+        )
+
+    def _chunk(self, rows: int, columns: int) -> int:
+        chunk, group = super()._chunk(rows, columns), self.architecture.array_blocks
+        if len(self.source_blocks(0, self.blocks[:group])) == len(self.source_blocks(0, self.blocks[:chunk])):
+            return chunk
+        return min(chunk, group, key=lambda size: self.totals(rows, self.blocks, columns, size).cycles)
+
+    def _work(self, rows: int, blocks: range, columns: int) -> Work:
+        inputs = len(self.source_blocks(0, blocks))
+        if not self.winograd:
+            return array_kernels.direct_work(self.architecture, rows * columns, inputs * self.op.window.taps, len(blocks))
+        joined = array_kernels.joins_rows(self.op, self.source_shapes[0].width, range(columns))
+        _, positions = array_kernels.winograd_positions(rows, columns, joined)
+        tiles = -(-rows // 2) * -(-columns // 2)
+        return array_kernels.winograd_work(self.architecture, tiles, positions, inputs, len(blocks))
+
+    @property
+    def compute_bound(self) -> int:
+        outputs, height, width = self.op.shape
+        inputs = max(len(self.source_blocks(0, range(block, block + 1))) for block in self.blocks) * BLOCK
+        products = min(inputs, self.source_shapes[0].channels) * (4 if self.winograd else self.op.window.taps)
+        return -(-outputs * height * width * products // (ARRAY_INPUTS * self.architecture.array_outputs))

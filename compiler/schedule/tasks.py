@@ -1,0 +1,162 @@
+"""Places a group's buffers and unrolls its stages into tasks, in an order that is right if run one by one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from accelc.compiler.schedule.buffers import Box, Buffer, chunked, overlap, shifted
+from accelc.compiler.schedule.kernels import Kernel
+from accelc.compiler.schedule.network import Network
+from accelc.compiler.schedule.stages import TRANSFER_WORDS, Group, Stage
+from accelc.compiler.schedule.vector_kernels import Band
+
+
+class Load(NamedTuple):
+    """Copies `source`, a box of a tensor in DDR, to `target`, whose rows and columns may have steps."""
+
+    layer: str
+    tensor: str
+    source: Box
+    buffer: Buffer
+    target: Box
+
+
+class Store(NamedTuple):
+    layer: str
+    buffer: Buffer
+    box: Box
+
+
+class LoadParameters(NamedTuple):
+    layer: str
+    kernel: Kernel
+    chunks: tuple[range, ...]
+    address: int
+    words: int
+
+
+class Compute(NamedTuple):
+    layer: str
+    kernel: Kernel
+    tile: Box
+    sources: tuple[Buffer, ...]
+    destination: Buffer
+    parameters: int
+    band: Band | None = None
+
+
+Task = Load | Store | LoadParameters | Compute
+
+
+def place(sizes: list[int], start: int, capacity: int) -> tuple[list[int], int]:
+    """Addresses for buffers in the order of their first use, and the address after the last.
+
+    Going on around the scratchpad from where the last group ended takes free memory first, and then what that
+    group frees first, so that one group starts while the other ends.
+    """
+    upper, room = [], capacity - start
+    for size in sizes:
+        upper.append(size <= room)
+        room -= size * upper[-1]
+    ends = [0, max(start, sum(size for size, above in zip(sizes, upper, strict=True) if not above))]
+    addresses = []
+    for size, above in zip(sizes, upper, strict=True):
+        addresses.append(ends[above])
+        ends[above] += size
+    return addresses, ends[all(upper)]
+
+
+def loads(network: Network, layer: str, name: str, buffer: Buffer, box: Box) -> Iterator[Load]:
+    """An upsampled piece is loaded once for each place that a pixel is repeated at."""
+    for piece in network.pieces[name]:
+        blocks = overlap(box.blocks, piece.blocks)
+        if not blocks:
+            continue
+        for rows in (box.rows[phase :: piece.down] for phase in range(min(piece.down, len(box.rows)))):
+            for phase in range(min(piece.across, len(box.columns))):
+                columns = box.columns[phase :: piece.across]
+                source = Box(
+                    shifted(range(len(rows)), rows.start // piece.down),
+                    shifted(blocks, piece.offset),
+                    shifted(range(len(columns)), columns.start // piece.across),
+                )
+                yield Load(layer, piece.tensor, source, buffer, Box(rows, blocks, columns))
+
+
+class Unrolling:
+    def __init__(self, network: Network, group: Group, start: int) -> None:
+        self.network, self.group = network, group
+        self.by_name = {stage.node.name: stage for stage in group.stages}
+        self.first_reader = {
+            source.tensor: stage.node.name for stage in reversed(group.stages) for source in stage.node.sources
+        }
+        stages = sorted(group.stages, key=lambda stage: -stage.lead)
+        sizes = [stage.parameter_slots * stage.parameter_words for stage in stages]
+        sizes += [stage.ring_rows * stage.row_step for stage in stages]
+        addresses, self.end_address = place(sizes, start, network.architecture.scratchpad_words)
+        self.parameter_base = dict(zip(stages, addresses, strict=False))
+        self.base = dict(zip(stages, addresses[len(stages) :], strict=True))
+        self.buffers: dict[tuple[Stage, int], Buffer] = {}
+
+    def tasks(self) -> Iterator[Task]:
+        stages, steps = self.group.stages, self.group.steps
+        slice_steps = self.group.tiling.stripes * self.group.tiling.strips
+        for tick in range(-max(stage.lead for stage in stages) - 1, steps):
+            for stage in stages:
+                coming = tick + stage.lead + 1
+                if stage.parameter_words and 0 <= coming < steps and coming % slice_steps == 0:
+                    yield self._parameters(stage, coming // slice_steps)
+            for stage in stages:
+                if 0 <= tick + stage.lead < steps:
+                    yield from self._step(stage, *divmod(tick + stage.lead, self.group.tiling.stripes))
+
+    def _buffer(self, stage: Stage, section: int) -> Buffer:
+        if (stage, section) not in self.buffers:
+            part, strip = divmod(section, self.group.tiling.strips)
+            first_row = section * self.network.shapes[stage.node.name].height % stage.ring_rows
+            self.buffers[stage, section] = Buffer(
+                self.base[stage],
+                stage.ring_rows,
+                stage.blocks[part],
+                stage.columns[strip],
+                stage.block_step,
+                stage.row_step,
+                first_row,
+            )
+        return self.buffers[stage, section]
+
+    def _parameter_address(self, stage: Stage, part: int) -> int:
+        return self.parameter_base[stage] + part % stage.parameter_slots * stage.parameter_words
+
+    def _parameters(self, stage: Stage, part: int) -> LoadParameters:
+        kernel, chunks = stage.node.kernel, tuple(chunked(stage.blocks[part], stage.chunk))
+        assert kernel
+        words = sum(kernel.parameter_words(len(blocks)) for blocks in chunks)
+        return LoadParameters(stage.node.name, kernel, chunks, self._parameter_address(stage, part), words)
+
+    def _step(self, stage: Stage, section: int, stripe: int) -> Iterator[Task]:
+        rows = range(stage.row_ends[stripe - 1] if stripe else 0, stage.row_ends[stripe])
+        if not rows or (stage.kept and section):
+            return
+        name, kernel, buffer = stage.node.name, stage.node.kernel, self._buffer(stage, section)
+        part, strip = divmod(section, self.group.tiling.strips)
+        box = Box(rows, buffer.blocks, buffer.columns)
+        sources = tuple(self._source(section, *source) for source in stage.node.sources)
+        for tile in kernel.tiles(box, stage.chunk) if kernel else _transfer_tiles(box, stage.chunk):
+            if kernel:
+                earlier_chunks = (tile.blocks.start - box.blocks.start) // stage.chunk
+                parameters = self._parameter_address(stage, part) + earlier_chunks * kernel.parameter_words(stage.chunk)
+                yield Compute(name, kernel, tile, sources, buffer, parameters)
+            else:
+                yield from loads(self.network, self.first_reader.get(name, name), name, buffer, tile)
+            if stage.stored_columns and (columns := overlap(tile.columns, stage.stored_columns[strip])):
+                yield Store(name, buffer, tile._replace(columns=columns))
+
+    def _source(self, section: int, tensor: str, offset: int) -> Buffer:
+        buffer = self._buffer(self.by_name[tensor], section)
+        return replace(buffer, blocks=shifted(buffer.blocks, -offset)) if offset else buffer
+
+
+def _transfer_tiles(box: Box, chunk: int) -> list[Box]:
+    height = -(-TRANSFER_WORDS // (min(chunk, len(box.blocks)) * len(box.columns)))
+    return [Box(rows, blocks, box.columns) for blocks in chunked(box.blocks, chunk) for rows in chunked(box.rows, height)]

@@ -1,0 +1,1 @@
+"""The array of paired products, which runs dense convolutions directly or as Winograd, and its drain."""
