@@ -51,11 +51,11 @@ class Netlist:
         self._names, self._arrivals = _read_nets(module["netnames"])
         self._drivers = {net: (name, pin) for name in self._cells for pin, net in self._pins(name, "output")}
         for cell in self._cells.values():
-            if cell["type"] in ("IBUF", "OBUF"):
-                pad, inside = (
-                    cell["connections"][pin][0] for pin in ("IO" if cell["type"] == "IBUF" else "OI")
-                )
-                self._names.setdefault(inside, self._names[pad])
+            wiring = cell["connections"]
+            if cell["type"] == "IBUF":
+                self._names[wiring["O"][0]] = self._names[wiring["I"][0]]
+            elif cell["type"] == "OBUF":
+                self._names.setdefault(wiring["I"][0], self._names[wiring["O"][0]])
 
     def worst_paths(self, count: int) -> list[TimingPath]:
         """The slowest path into each of the `count` slowest registers, memories or ports."""
@@ -144,7 +144,7 @@ class Netlist:
         """A net that synthesis made is named after the nearest named net that feeds it."""
         pending, seen = [net], {net}
         for source in pending:
-            if "$" not in self._names.get(source, "$"):
+            if _is_from_rtl(self._names.get(source, "$")):
                 return self._names[source] if source == net else f"logic after {self._names[source]}"
             feeding = self._pins(self._drivers[source][0], "input") if source in self._drivers else ()
             fresh = [
@@ -160,6 +160,11 @@ class Netlist:
         return f"{label if '$' not in label else next(outputs, label)} {self._cells[name]['type']}"
 
 
+def _is_from_rtl(name: str) -> bool:
+    """Amaranth calls its intermediate values `$1`, `$2` and so on."""
+    return not name.rpartition(".")[2].startswith("$")
+
+
 def _nets(port: Json, direction: str) -> list[int]:
     return [net for net in port["bits"] if isinstance(net, int) and port["direction"] == direction]
 
@@ -173,7 +178,7 @@ def _read_nets(wires: Json) -> tuple[dict[int, str], dict[int, int]]:
     names: dict[int, str] = {}
     arrivals: dict[int, int] = {}
     # Later names win: those that the RTL gave, and of those the deepest in the hierarchy.
-    for name in sorted(wires, key=lambda name: ("$" not in name, name.count("."), -len(name))):
+    for name in sorted(wires, key=lambda name: (_is_from_rtl(name), name.count("."), -len(name))):
         wire = wires[name]
         nets = wire["bits"]
         if not wire["hide_name"]:
