@@ -60,7 +60,7 @@ class Builder:
             fields["weights"] = np.ascontiguousarray(fields["weights"], np.float32)
         if not all(np.isfinite(array).all() for array in fields.values() if isinstance(array, np.ndarray)):
             raise InputError(
-                f"{self.label!r} has weights that are infinite or NaN: export the model from a sound checkpoint"
+                f"{self.label!r} has infinite or NaN weights: export the model from a sound checkpoint"
             )
         name = self.names.fresh(self.label)
         self.ops.append(kind(name=name, sources=tuple(s.name for s in sources), shape=shape, **fields))

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx.shape_inference import InferenceError, infer_node_outputs
 
+from accelc.compiler.frontend.dequantization import Dequantizer
 from accelc.compiler.frontend.limits import MAX_CONSTANT_VALUES, check_size
 from accelc.compiler.frontend.onnx_file import InputShapes, input_types, opsets_of, subgraphs
 from accelc.compiler.frontend.source import Node, Source
@@ -69,6 +70,7 @@ class Folder:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.computed_values = 0
+        self.dequantizer = Dequantizer(source, self.add, self.define)
 
     def declare(self, name: str, declared: onnx.TypeProto) -> None:
         self.source.types[name] = declared
@@ -101,6 +103,8 @@ class Folder:
         self.require_defined(node.needs, node)
         if node.op_type == "Constant" and isinstance(node.attributes.get("value"), onnx.TensorProto):
             self.define(node.outputs[0], decode(node.attributes["value"]))
+            return
+        if self.dequantizer.rewrite(node):
             return
         self.infer(node)
         if node.op_type == "If" and node.inputs[0] in source.constants:

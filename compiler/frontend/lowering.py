@@ -2,24 +2,29 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
-from accelc.compiler.frontend.builder import Builder, readable
+from accelc.compiler.frontend.builder import ONE_TAP, Builder, readable
+from accelc.compiler.frontend.curves import find_spellings
 from accelc.compiler.frontend.limits import FLOAT_ARITHMETIC, STATIC_SHAPES, Limit, Unsupported
 from accelc.compiler.frontend.model import InputPort
 from accelc.compiler.frontend.operators import OPERATORS
+from accelc.compiler.frontend.operators.activation import apply
+from accelc.compiler.frontend.operators.arithmetic import multiply
 from accelc.compiler.frontend.operators.warp import grid_recipe
+from accelc.compiler.frontend.placement import settle
 from accelc.compiler.frontend.registry import Call
 from accelc.compiler.frontend.source import Node, Source
 from accelc.compiler.frontend.traversal import postorder
 from accelc.compiler.frontend.values import Tensor, Value
+from accelc.golden.graph import Add, Depthwise
 
 # The nodes that a network is timed by. What follows the last of them may be left to the CPU.
-HEAVY = frozenset(
-    "Conv ConvTranspose Gemm MatMul MaxPool AveragePool GlobalAveragePool GlobalMaxPool "
-    "Resize Upsample GridSample".split()
-)
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
+HEAVY = frozenset({*PRODUCTS, *POOLS, "Resize", "Upsample", "GridSample"})
 MAX_IMAGE_CHANNELS = 4
 
 KNOWN_OPERATOR = Limit("the accelerator has no such operator")
@@ -61,6 +66,9 @@ class Lowering:
         """The ONNX values that the accelerator holds."""
         self.refusals: dict[Node, str] = {}
         """Why a node was not converted although its operands were."""
+        self.cheap: set[Node] = set()
+        """Nodes that only rename values, or that became layers of the kind that fuse."""
+        self.spellings = find_spellings(source)
         self.readers: dict[str, list[Node]] = defaultdict(list)
         for node in source.nodes:
             for name in node.needs:
@@ -79,12 +87,14 @@ class Lowering:
 
     def operands(self, node: Node) -> list[str]:
         """The values that a node's converter reads. A warp reads theta in place of its grid."""
+        if node in self.spellings:
+            return [self.spellings[node].base]
         if node.op_type == "GridSample" and len(node.inputs) == 2:
             names = [node.inputs[0], *grid_recipe(self.source, node.inputs[1])[0]]
             return [name for name in names if name not in self.source.constants]
         return self.source.variables(node)
 
-    def makers(self, names: "list[str] | tuple[str, ...]") -> list[Node]:
+    def makers(self, names: Iterable[str]) -> list[Node]:
         return [self.source.producers[name] for name in names if name in self.source.producers]
 
     def ancestors(self, nodes: list[Node]) -> list[Node]:
@@ -95,14 +105,39 @@ class Lowering:
         if not all(name in self.values for name in self.operands(node)):
             return
         self.builder.label = readable(node.proto.name) or readable(f"{node.op_type}_{node.outputs[0]}")
+        before = len(self.builder.ops)
         try:
             with np.errstate(all="ignore"):
-                self.values.update(self.results(node))
+                results = self.results(node)
         except Unsupported as refusal:
             self.refusals[node] = str(refusal)
+            return
+        self.values.update(results)
+        added = self.builder.ops[before:]
+        fusing = all(
+            isinstance(op, Add) or (isinstance(op, Depthwise) and op.window == ONE_TAP) for op in added
+        )
+        if fusing and node.op_type != "Concat" and all(value.is_whole for value in results.values()):
+            self.cheap.add(node)
+
+    def settle(self, name: str) -> bool:
+        """Makes a value whole, so that a port can return it, if the accelerator can."""
+        if name not in self.values:
+            return False
+        self.builder.label = readable(name) or "output"
+        try:
+            self.values[name] = settle(self.builder, self.values[name])
+        except Unsupported as refusal:
+            self.refusals[self.source.producers[name]] = str(refusal)
+            return False
+        return True
 
     def results(self, node: Node) -> dict[str, Value]:
         source = self.source
+        if node in self.spellings:
+            base, activation, scale = self.spellings[node]
+            activated = apply(self.builder, self.values[base], activation)
+            return {node.outputs[0]: multiply(self.builder, activated, np.array(scale))}
         KNOWN_OPERATOR.require(node.op_type in OPERATORS)
         operator = OPERATORS[node.op_type]
         used = [name for name in node.outputs if self.readers.get(name) or name in source.outputs]

@@ -93,5 +93,5 @@ class ImportedModel:
     """The ONNX model's own outputs, in order."""
     tail: bytes | None = None
     """An ONNX model from `outputs`, and any of `inputs` that it needs, to all of `output_names`."""
-    host_reasons: dict[str, str] = field(default_factory=dict)
-    """For each of `host_ops`, why it runs on the CPU."""
+    host_reasons: tuple[str, ...] = ()
+    """Why the tail runs on the CPU, a line for each cause."""

@@ -15,6 +15,9 @@ from accelc.golden.graph import Array, Shape
 
 FINITE_PADDING = Limit("infinite padding must be read only by a max-pool")
 
+IMAGE_ORDERS = ((0, 1, 2, 3), (0, 3, 1, 2))
+"""The transposes that make channels-first of a channels-first and of a channels-last image."""
+
 Gathered = TypeVar("Gathered", bound=Tensor | None)
 
 
@@ -65,9 +68,8 @@ def layouts(value: Value) -> Iterator[tuple[list[int], Shape]]:
         groups[1 if moves_down else 2 if moves_across else 0].append(axis)
     by_source = sum(groups, []), Shape(*(math.prod(value.shape[axis] for axis in group) for group in groups))
     # Padding and repetition hide what an axis was, so an image in the usual order goes first.
-    if positions.ndim == 4:
-        yield [0, 1, 2, 3], image_shape(value.shape)
-        yield [0, 3, 1, 2], image_shape([value.shape[axis] for axis in (0, 3, 1, 2)])
+    for order in IMAGE_ORDERS if positions.ndim == 4 else ():
+        yield list(order), image_shape([value.shape[axis] for axis in order])
     yield by_source
     yield list(range(positions.ndim)), planes(value.shape)
 

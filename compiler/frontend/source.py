@@ -7,8 +7,9 @@ from typing import Any
 
 import onnx
 
+from accelc.compiler.frontend.limits import FIRST_OPSET
 from accelc.compiler.frontend.model import Dimensions
-from accelc.compiler.frontend.onnx_file import subgraphs
+from accelc.compiler.frontend.onnx_file import all_nodes, subgraphs
 from accelc.golden.graph import Array
 
 FLOAT_TYPES = (
@@ -93,6 +94,9 @@ def make_model(
         [onnx.ValueInfoProto(name=name) for name in outputs],
         [onnx.numpy_helper.from_array(array, name) for name, array in constants.items()],
     )
-    imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-    # onnxruntime trails onnx by a few versions, and 10 can hold every type that it computes with.
+    # onnxruntime trails onnx, so the model claims the oldest opset and format that mean the same.
+    standard = [node for node in all_nodes(graph) if onnx.defs.has(node.op_type, opsets[""], node.domain)]
+    versions = [onnx.defs.get_schema(n.op_type, opsets[""]).since_version for n in standard if not n.domain]
+    oldest = opsets | {"": max([FIRST_OPSET, *versions])}
+    imports = [onnx.helper.make_opsetid(domain, version) for domain, version in oldest.items()]
     return onnx.helper.make_model(graph, opset_imports=imports, ir_version=10)

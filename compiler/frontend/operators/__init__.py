@@ -3,6 +3,7 @@
 from accelc.compiler.frontend.operators import (
     activation,
     arithmetic,
+    concatenation,
     convolution,
     matrix,
     pooling,
@@ -16,6 +17,7 @@ __all__ = [
     "OPERATORS",
     "activation",
     "arithmetic",
+    "concatenation",
     "convolution",
     "matrix",
     "pooling",

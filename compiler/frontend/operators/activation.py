@@ -2,8 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
 
 from accelc.compiler.frontend.builder import RELU, Builder
+from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT
+from accelc.compiler.frontend.operators.arithmetic import Operand, add, multiply, operands
 from accelc.compiler.frontend.placement import settle
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.values import Value
@@ -58,3 +63,50 @@ def hard_sigmoid(call: Call, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
 @converts("Gelu", becomes=FUSED, choices={"approximate": ("none", "tanh")})
 def gelu(call: Call, *, approximate: str = "none") -> Value:
     return apply(call.builder, call.value(), Activation("gelu_tanh" if approximate == "tanh" else "gelu"))
+
+
+@converts("Swish", becomes=FUSED)
+def swish(call: Call, *, alpha: float = 1) -> Value:
+    builder, x = call.builder, call.value()
+    if not alpha:
+        return multiply(builder, x, np.array(0.5))
+    scaled = apply(builder, multiply(builder, x, np.array(alpha)), Activation("silu"))
+    return multiply(builder, scaled, np.array(1 / alpha))
+
+
+@converts("Abs", becomes=FUSED)
+def absolute(call: Call) -> Value:
+    return apply(call.builder, call.value(), Activation("leaky_relu", (-1.0,)))
+
+
+@converts(
+    "PRelu",
+    becomes="leaky ReLU for one slope, otherwise an Add of the input and its ReLU",
+    limits=(SIMPLE_CONSTANT,),
+)
+def prelu(call: Call) -> Value:
+    builder, x, slope = call.builder, settle(call.builder, call.value()), call.constant(1)
+    if (slope == slope.flat[0]).all():
+        return apply(builder, x, Activation("leaky_relu", (float(slope.flat[0]),)))
+    return add(builder, multiply(builder, x, slope), multiply(builder, apply(builder, x, RELU), 1 - slope))
+
+
+def extreme(builder: Builder, x: Value, other: Operand, sign: int) -> Value:
+    """The larger of the two for a sign of 1, and the smaller for -1."""
+    if not isinstance(other, Value) and (other == other.flat[0]).all():
+        bound = float(other.flat[0])
+        clipped = apply(builder, x, clip_to(bound, math.inf) if sign > 0 else clip_to(-math.inf, bound))
+        return clipped.broadcast(np.broadcast_shapes(x.shape, other.shape))
+    return add(builder, x, apply(builder, add(builder, x, other, sign, -sign), RELU), sign)
+
+
+@converts(
+    "Max",
+    "Min",
+    becomes="Clip for one constant, otherwise an Add of one operand and the ReLU of the difference",
+    limits=(SIMPLE_CONSTANT,),
+)
+def max_or_min(call: Call) -> Value:
+    x, others = operands(call)
+    sign = 1 if call.node.op_type == "Max" else -1
+    return reduce(lambda best, other: extreme(call.builder, best, other, sign), others, x)

@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
+from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT, constant_map
 from accelc.compiler.frontend.limits import Limit
 from accelc.compiler.frontend.placement import arrange, arrange_like, settle
 from accelc.compiler.frontend.registry import Call, converts
@@ -14,7 +15,6 @@ from accelc.golden.graph import Array, Multiply, Shape
 Operand = Value | Array
 
 CONSTANT_DIVISOR = Limit("the divisor must be a constant")
-CHANNEL_CONSTANT = Limit("a constant must be the same for every pixel")
 
 
 def carrier(builder: Builder, x: Value, other: Operand) -> tuple[Value, Operand]:
@@ -40,8 +40,11 @@ def add(builder: Builder, x: Value, other: Operand, weight: float = 1, own_weigh
         weights = (own_weight, weight) if second is other else (weight, own_weight)
         return result.over(builder.sum(result.tensor, arrange_like(builder, second, result), weights))
     planes = result.in_tensor_order(weight * second.astype(np.float32))
-    CHANNEL_CONSTANT.require(same_for_each_pixel(planes))
-    return result.over(builder.pointwise(result.tensor, own_weight, planes[:, 0, 0]))
+    if same_for_each_pixel(planes):
+        return result.over(builder.pointwise(result.tensor, own_weight, planes[:, 0, 0]))
+    return result.over(
+        builder.sum(result.tensor, constant_map(builder, result.tensor, planes), (own_weight, 1))
+    )
 
 
 def multiply(builder: Builder, x: Value, other: Operand) -> Value:
@@ -55,8 +58,9 @@ def multiply(builder: Builder, x: Value, other: Operand) -> Value:
             factor = arrange_like(builder, second, result)
     else:
         planes = result.in_tensor_order(second.astype(np.float32))
-        CHANNEL_CONSTANT.require(same_for_each_pixel(planes))
-        return result.over(builder.pointwise(result.tensor, planes[:, 0, 0]))
+        if same_for_each_pixel(planes):
+            return result.over(builder.pointwise(result.tensor, planes[:, 0, 0]))
+        factor = constant_map(builder, result.tensor, planes)
     return result.over(builder.add(Multiply, [result.tensor, factor], shape))
 
 
@@ -67,26 +71,26 @@ def operands(call: Call) -> tuple[Value, list[Operand]]:
     return call.value(first), given[:first] + given[first + 1 :]
 
 
-@converts("Add", "Sum", becomes="Add, or the bias of the layer before", limits=(CHANNEL_CONSTANT,))
+@converts("Add", "Sum", becomes="Add, or the bias of the layer before", limits=(SIMPLE_CONSTANT,))
 def add_all(call: Call) -> Value:
     x, others = operands(call)
     return reduce(lambda total, other: add(call.builder, total, other), others, x)
 
 
-@converts("Sub", becomes="Add, or the bias of the layer before", limits=(CHANNEL_CONSTANT,))
+@converts("Sub", becomes="Add, or the bias of the layer before", limits=(SIMPLE_CONSTANT,))
 def subtract(call: Call) -> Value:
     x, (other,) = operands(call)
     sign = 1 if isinstance(call.operand(0), Value) else -1
     return add(call.builder, x, other, -sign, sign)
 
 
-@converts("Mul", becomes="Multiply, or the weights of the layer before", limits=(CHANNEL_CONSTANT,))
+@converts("Mul", becomes="Multiply, or the weights of the layer before", limits=(SIMPLE_CONSTANT,))
 def mul(call: Call) -> Value:
     x, (other,) = operands(call)
     return multiply(call.builder, x, other)
 
 
-@converts("Div", becomes="the weights of the layer before", limits=(CONSTANT_DIVISOR, CHANNEL_CONSTANT))
+@converts("Div", becomes="the weights of the layer before", limits=(CONSTANT_DIVISOR, SIMPLE_CONSTANT))
 def div(call: Call) -> Value:
     CONSTANT_DIVISOR.require(not isinstance(call.operand(1), Value))
     return multiply(call.builder, call.value(), 1 / call.constant(1))

@@ -3,9 +3,11 @@
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
+from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT
 from accelc.compiler.frontend.limits import Limit, zero_weights
 from accelc.compiler.frontend.operators.windows import (
     AUTO_PADS,
+    PLANAR,
     WINDOW_LIMITS,
     Sizes,
     sliding_axes,
@@ -87,3 +89,67 @@ def across_channels(call: Call, weights: Array, bias: Array, axis: Axis) -> Valu
         inside = np.flatnonzero((read >= 0) & (read < x.size))
         matrix[:, inside, read[inside]] = weights[:, tap, None]
     return Value(call.builder.mix(source, matrix.reshape(-1, x.size), bias.repeat(length)), call.shape)
+
+
+def phase_taps(kernel: int, stride: int, dilation: int, pad: int) -> tuple[Axis, Array]:
+    """Output stride * q + p of a transposed convolution is a plain convolution around input q.
+
+    Returns that convolution's window, and a matrix [p, its tap, the transposed tap] of 0 and 1.
+    """
+    shifts, phases = np.divmod(np.arange(kernel) * dilation - pad, stride)
+    reach = int(shifts.max())
+    places = np.zeros((stride, reach - shifts.min() + 1, kernel), np.float32)
+    places[phases, reach - shifts, np.arange(kernel)] = 1
+    return Axis(places.shape[1], pad=reach), places
+
+
+@converts(
+    "ConvTranspose",
+    becomes="a Conv for all phases of the stride together, then as DepthToSpace",
+    limits=(PLANAR, MATCHING_WEIGHTS, SIMPLE_CONSTANT),
+    choices=AUTO_PADS,
+)
+def conv_transpose(
+    call: Call,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = None,
+    group: int = 1,
+    kernel_shape: Sizes = None,
+    output_padding: Sizes = None,
+    output_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Value:
+    x, weights, bias = call.value(), call.constant(1), bias_of(call)
+    kernel = weights.shape[2:]
+    MATCHING_WEIGHTS.require(x.shape[1] == len(weights) and len(weights) % group == 0)
+    MATCHING_WEIGHTS.require(tuple(kernel_shape or kernel) == kernel)
+    axes, _ = sliding_axes(x.shape, kernel, strides, dilations, pads, "NOTSET")
+    if output_shape or auto_pad.startswith("SAME"):
+        for index, axis in enumerate(axes):
+            full = axis.stride * (x.shape[2 + index] - 1) + axis.extent + (output_padding or (0, 0))[index]
+            excess = max(0, full - call.shape[2 + index])
+            axes[index] = axis._replace(pad=(excess + (auto_pad != "SAME_UPPER")) // 2)
+    return transposed_conv(call, weights, bias, group, window_of(axes))
+
+
+def transposed_conv(call: Call, weights: Array, bias: Array, groups: int, window: Window) -> Value:
+    x, builder, result = call.value(), call.builder, image_shape(call.shape)
+    (rows, row_taps), (columns, column_taps) = (phase_taps(*axis) for axis in window)
+    down, across = window.rows.stride, window.columns.stride
+    inputs, outputs = len(weights) // groups, call.shape[1]
+    phased = zero_weights(groups, outputs // groups, down, across, inputs, rows.kernel, columns.kernel)
+    grouped = weights.reshape(groups, inputs, -1, window.rows.kernel, window.columns.kernel)
+    np.einsum("giorc,par,qbc->gopqiab", grouped, row_taps, column_taps, out=phased, optimize=True)
+    phased = phased.reshape(-1, inputs, rows.kernel, columns.kernel)
+    height, width = -(-result.height // down), -(-result.width // across)
+    shape = Shape(result.channels * down * across, height, width)
+    source = arrange(builder, x, image_shape(x.shape))
+    phases = grouped_conv(builder, source, phased, bias.repeat(down * across), shape, Window(rows, columns))
+    full = Shape(result.channels, height * down, width * across)
+    spread = Value(phases, (result.channels, down, across, height, width)).transposed((0, 3, 1, 4, 2))
+    if full == result:
+        return spread.reshaped(call.shape)
+    whole = Value(arrange(builder, spread, full), full)
+    return whole.picking(whole.positions()[:, : result.height, : result.width]).reshaped(call.shape)

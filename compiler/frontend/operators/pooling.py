@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from accelc.compiler.frontend.builder import Builder
+from accelc.compiler.frontend.builder import RELU, Builder
 from accelc.compiler.frontend.limits import Limit
 from accelc.compiler.frontend.model import rearrange
 from accelc.compiler.frontend.operators.arithmetic import multiply
@@ -23,7 +23,6 @@ from accelc.compiler.frontend.values import FILLED, Tensor, Value
 from accelc.golden.graph import Array, Axis, MaxPool, Shape, Window
 
 TOUCHES_MAP = Limit("each window must hold a pixel of the map")
-WHOLE_AXES = Limit("the axes must be whole channels, rows or columns of a map")
 CHANNELS, ROWS, COLUMNS = range(3)
 
 
@@ -134,13 +133,23 @@ def reduce_map(builder: Builder, source: Tensor, axes: Sequence[int], kind: str)
         scale = 1 / length if kind == "ReduceMean" else 1
         shape = Shape(*(1 if index == axis else size for index, size in enumerate(source.shape)))
         window = Window(rows=Axis(length)) if axis == ROWS else Window(columns=Axis(length))
-        if axis == CHANNELS:
-            WHOLE_AXES.require(kind != "ReduceMax")
+        if axis == CHANNELS and kind == "ReduceMax":
+            source = largest_channel(builder, source)
+        elif axis == CHANNELS:
             source = builder.mix(source, np.full((1, length), scale))
         elif kind == "ReduceMax":
             source = builder.add(MaxPool, [source], shape, window=window)
         else:
             source = builder.window_sum(source, shape[1:], window, scale)
+    return source
+
+
+def largest_channel(builder: Builder, source: Tensor) -> Tensor:
+    """Halves the channels again and again, as max(a, b) = b + relu(a - b)."""
+    while (count := source.shape.channels) > 1:
+        first, second = np.eye(-(-count // 2), count), np.eye(-(-count // 2), count, count // 2)
+        excess = builder.pointwise(builder.mix(source, first - second), activation=RELU)
+        source = builder.sum(excess, builder.mix(source, second))
     return source
 
 
@@ -167,8 +176,7 @@ def reduce_axes(call: Call, axes: Sequence[int], kind: str) -> Value:
     "ReduceMean",
     "ReduceSum",
     "ReduceMax",
-    becomes="Depthwise or MaxPool along the rows, then down the column",
-    limits=(WHOLE_AXES,),
+    becomes="Depthwise or MaxPool along the rows, then down the column. Conv across channels",
     delegated=("keepdims",),
 )
 def reduction(call: Call, *, axes: Sizes = None, noop_with_empty_axes: int = 0) -> Value:

@@ -38,7 +38,8 @@ LINEAR_IN_FIRST = (
 TOLERANCE = 2e-6
 
 AFFINE_GRID = Limit(
-    f"the grid must be affine in the row and column, and linear in one tensor of at most {COEFFICIENTS} values"
+    "the grid must be affine in the row and column, "
+    f"and linear in one tensor of at most {COEFFICIENTS} values"
 )
 ONE_IMAGE = Limit("the input must be one 2-D image")
 

@@ -7,7 +7,9 @@ import numpy as np
 from accelc.compiler.frontend.builder import IDENTITY
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.operators.convolution import block_diagonal
+from accelc.compiler.frontend.operators.pooling import taps
 from accelc.compiler.frontend.passes.editing import Editor
+from accelc.compiler.frontend.passes.selections import Windowed
 from accelc.golden.graph import Axis, Conv, Depthwise, MaxPool, Shape, Window
 from accelc.golden.widths import MAX_DEPTHWISE_TAPS
 
@@ -15,18 +17,34 @@ Stage = tuple[Window, Shape]
 
 
 def normalize_kernels(model: ImportedModel) -> ImportedModel:
-    """Needs final windows. Leaves no Depthwise with more distinct taps than the vector unit holds, and large
-    stride-1 max-pools as cascades of 3x3, which the pools of one source share.
+    """Needs final windows. Leaves no outer tap that reads only padding, no Depthwise with more distinct taps
+    than the vector unit holds, and large stride-1 max-pools as cascades of 3x3, shared within one source.
     """
     editor = Editor(model)
     pools: dict[tuple[str, Stage], str] = {}
     for op in editor:
+        if isinstance(op, Conv | Depthwise | MaxPool):
+            op = trim(op, editor.shape(op.sources[0]))
+            editor.put(op)
         if isinstance(op, MaxPool):
             cascade_pool(editor, op, pools)
         elif isinstance(op, Depthwise) and op.weights[0].size > MAX_DEPTHWISE_TAPS:
             weights = block_diagonal(op.weights[:, None], op.shape.channels)
             editor.put(Conv(**(vars(op) | {"weights": weights})))
     return editor.finish()
+
+
+def trim(op: Windowed, source: Shape) -> Windowed:
+    axes, parts = [], []
+    for axis, size, outputs in zip(op.window, source[1:], op.shape[1:], strict=True):
+        read = taps(axis, outputs)
+        used = np.flatnonzero(((read >= 0) & (read < size)).any(0)).tolist() or [0]
+        kernel, pad = used[-1] - used[0] + 1, axis.pad - used[0] * axis.dilation
+        axes.append(Axis(kernel, axis.stride if outputs > 1 else 1, axis.dilation if kernel > 1 else 1, pad))
+        parts.append(slice(used[0], used[-1] + 1))
+    if not isinstance(op, MaxPool) and op.weights.shape[-2:] != (1, 1):
+        op = replace(op, weights=np.ascontiguousarray(op.weights[..., parts[0], parts[1]]))
+    return replace(op, window=Window(*axes))
 
 
 def share(total: int, parts: int) -> list[int]:

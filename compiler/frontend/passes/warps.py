@@ -18,7 +18,7 @@ def mixes_channels(editor: Editor, op: Op | None) -> TypeGuard[Conv]:
 def fold_warp_coefficients(model: ImportedModel) -> ImportedModel:
     """Needs fused biases. Leaves one Conv for each warp's coefficients, in pixels and with no bias.
 
-    The constant part moves to the warp's offsets, so that the 16-bit tensor holds only what the input changes.
+    The constant part moves to the warp's offsets, so that 16 bits hold only what the input changes.
     """
     editor = Editor(model)
     for op in editor:

@@ -1,0 +1,99 @@
+"""Rows or columns that repeat or run backwards, as after nearest resizing and edge or mirror padding."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from accelc.compiler.frontend.builder import Builder
+from accelc.compiler.frontend.constant_maps import upsample
+from accelc.compiler.frontend.selection import copy_through
+from accelc.compiler.frontend.values import Tensor
+from accelc.golden.graph import Array, Axis, Warp, Window
+
+ROWS, COLUMNS = 1, 2
+MAX_REPEAT = 127
+MAX_RUNS = 5
+
+
+class Walk(NamedTuple):
+    """Line i is line `start + step * i` of a map whose lines are each repeated, and whose edges go on."""
+
+    repeat: int
+    step: int
+    start: int
+
+
+def fit_walk(line: Array, size: int, max_repeat: int) -> Walk | None:
+    index = np.arange(len(line))
+    inner = np.flatnonzero((line > 0) & (line < size - 1))
+    first, last = (inner[0], inner[-1]) if inner.size > 1 else (0, len(line) - 1)
+    slope = (line[last] - line[first]) / max(1, last - first)
+    for repeat in range(1, max_repeat + 1):
+        for step in round(slope * repeat) + np.array([0, 1, -1, 2, -2]):
+            lowest = line * repeat - step * index
+            highest = lowest + repeat - 1
+            if lowest.max() <= highest.min():
+                return Walk(repeat, int(step), int(lowest.max()))
+            # The first and last lines also stand for everything beyond them.
+            starts = lowest[line > 0]
+            if starts.size and starts.max() <= highest[line < size - 1].min(initial=starts.max()):
+                return Walk(repeat, int(step), int(starts.max()))
+    return None
+
+
+def resized(source: Tensor, axis: int, length: int) -> tuple[int, int]:
+    return (length, source.shape.width) if axis == ROWS else (source.shape.height, length)
+
+
+def shift(builder: Builder, source: Tensor, axis: int, length: int, start: int, step: int = 1) -> Tensor:
+    """Line i is line `start + step * i` of the source, or zero outside it."""
+    along = Axis(stride=step, pad=-start)
+    window = Window(rows=along) if axis == ROWS else Window(columns=along)
+    return copy_through(builder, source, resized(source, axis, length), window)
+
+
+def follow(builder: Builder, source: Tensor, axis: int, length: int, walk: Walk) -> Tensor:
+    source = upsample(builder, source, resized(source, axis, source.shape[axis] * walk.repeat))
+    if walk.step > 0 and walk.start >= 0 and walk.start + walk.step * (length - 1) < source.shape[axis]:
+        return shift(builder, source, axis, length, walk.start, walk.step)
+    offsets = (1, 0, 0, 0, walk.step, walk.start) if axis == ROWS else (walk.step, 0, walk.start, 0, 1, 0)
+    shape = source.shape.channels, *resized(source, axis, length)
+    return builder.add(Warp, [source], shape, offsets=np.array(offsets, np.float64), clamp=True)
+
+
+def runs_of(line: Array) -> list[tuple[int, int]]:
+    """The start and end of each stretch that has one step."""
+    runs, start, steps = [], 0, np.diff(line)
+    while start < len(line) and len(runs) <= MAX_RUNS:
+        turns = np.flatnonzero(steps[start:] != steps[start : start + 1])
+        end = start + int(turns[0]) + 1 if turns.size else len(line)
+        runs.append((start, end))
+        start = end
+    return runs
+
+
+def resample_axis(builder: Builder, source: Tensor, axis: int, line: Array) -> Tensor | None:
+    size, length = source.shape[axis], len(line)
+    if np.array_equal(line, np.arange(size).repeat(length // size)):
+        return upsample(builder, source, resized(source, axis, length))
+    if walk := fit_walk(line, size, min(length, MAX_REPEAT)):
+        return follow(builder, source, axis, length, walk)
+    runs = runs_of(line)
+    if len(runs) > MAX_RUNS:
+        return None
+    placed = []
+    for start, end in runs:
+        step = int(line[start + 1] - line[start]) if end - start > 1 else 1
+        piece = follow(builder, source, axis, end - start, Walk(1, step, int(line[start])))
+        placed.append(shift(builder, piece, axis, length, -start))
+    return reduce(builder.sum, placed)
+
+
+def resample(builder: Builder, source: Tensor, rows: Array, columns: Array) -> Tensor | None:
+    """The tensor that has these rows and columns of the source."""
+    lines = zip((rows, columns), source.shape[1:], strict=True)
+    if all(np.array_equal(line, np.arange(size).repeat(len(line) // size)) for line, size in lines):
+        return upsample(builder, source, (len(rows), len(columns)))
+    wide = resample_axis(builder, source, COLUMNS, columns)
+    return wide and resample_axis(builder, wide, ROWS, rows)

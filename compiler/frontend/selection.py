@@ -1,0 +1,72 @@
+"""Positions that one sliding window reaches: crops, zero padding, strides and any choice of channels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from accelc.compiler.frontend.builder import Builder
+from accelc.compiler.frontend.limits import zero_weights
+from accelc.compiler.frontend.values import FILLED, Tensor
+from accelc.golden.graph import Array, Axis, Shape, Slice, Window
+
+
+class Lines(NamedTuple):
+    """Positions in which each channel comes from one channel, by whole rows and columns."""
+
+    channels: Array
+    rows: Array
+    """[channels, height], or FILLED."""
+    columns: Array
+
+
+def separate(shape: Shape, positions: Array) -> Lines | None:
+    rows, columns = positions.max(2), positions.max(1)
+    channels = rows.max(1) // (shape.height * shape.width)
+    rows = np.where(rows == FILLED, FILLED, rows // shape.width % shape.height)
+    columns = np.where(columns == FILLED, FILLED, columns % shape.width)
+    starts = (channels[:, None] * shape.height + rows) * shape.width
+    filled = (rows == FILLED)[:, :, None] | (columns == FILLED)[:, None, :]
+    rebuilt = np.where(filled, FILLED, starts[:, :, None] + columns[:, None, :])
+    return Lines(channels, rows, columns) if np.array_equal(rebuilt, positions) else None
+
+
+def fit_axis(lines: Array, size: int) -> tuple[Axis, Array] | None:
+    """A window that slides over these lines, and the tap that each channel takes."""
+    first = (lines != FILLED).argmax(1)
+    firsts = lines[np.arange(len(lines)), first]
+    steps = np.diff(lines)[(lines[:, 1:] != FILLED) & (lines[:, :-1] != FILLED)]
+    stride = int(steps[0]) if steps.size else 1
+    offsets = firsts - stride * first
+    expected = offsets[:, None] + stride * np.arange(lines.shape[1])
+    expected[(expected < 0) | (expected >= size)] = FILLED
+    if stride < 1 or not np.array_equal(expected, lines):
+        return None
+    taps = offsets - offsets.min()
+    return Axis(int(taps.max()) + 1, stride, 1, -int(offsets.min())), taps
+
+
+def select(builder: Builder, source: Tensor, lines: Lines) -> Tensor | None:
+    """A Slice, or a layer with weights of 0 and 1."""
+    used = np.flatnonzero(lines.channels != FILLED)
+    if not used.size:
+        return None
+    rows = fit_axis(lines.rows[used], source.shape.height)
+    columns = fit_axis(lines.columns[used], source.shape.width)
+    if not rows or not columns:
+        return None
+    window, count = Window(rows[0], columns[0]), len(lines.channels)
+    size = lines.rows.shape[1], lines.columns.shape[1]
+    start = int(lines.channels[0])
+    if window.taps == 1 and start != FILLED and np.array_equal(lines.channels, start + np.arange(count)):
+        if count < source.shape.channels:
+            source = builder.add(Slice, [source], (count, *source.shape[1:]), start=start)
+        return copy_through(builder, source, size, window)
+    weights = zero_weights(count, source.shape.channels, window.rows.kernel, window.columns.kernel)
+    weights[used, lines.channels[used], rows[1], columns[1]] = 1
+    return builder.conv(source, weights, size, window)
+
+
+def copy_through(builder: Builder, source: Tensor, size: tuple[int, ...], window: Window) -> Tensor:
+    if window == Window() and size == source.shape[1:]:
+        return source
+    return builder.window_sum(source, size, window)
