@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from accelc.errors import AccelcError, CheckFailed
+from accelc.errors import AccelcError, CheckFailed, InputError
 from accelc.sim.cache import cache_folder, locked
 
 OLDEST_VERSIONS = {"verilator": (5, 36), "yosys": (0, 60)}
@@ -91,6 +91,11 @@ def _if_suitable(name: str, path: Path) -> Tool | None:
 
 
 def _install(name: str, prefix: Path) -> None:
+    if re.search(r"\s", str(prefix)):
+        raise InputError(
+            f"{name} cannot run from {prefix}: set ACCELC_CACHE to a folder whose path has no spaces"
+        )
+
     import rattler
 
     async def solve_and_link() -> None:

@@ -43,6 +43,12 @@ def test_a_broken_installation_names_its_folder(monkeypatch):
         find_uncached("yosys")
 
 
+def test_tools_are_not_installed_where_they_cannot_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELC_CACHE", str(tmp_path / "my cache"))
+    with pytest.raises(InputError, match="no spaces"):
+        find_uncached("verilator")
+
+
 def test_an_entry_is_made_once_under_concurrent_use():
     fills = []
 
