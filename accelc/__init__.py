@@ -1,1 +1,51 @@
-"""Compile an ONNX vision network into a verified Zynq-7020 accelerator."""
+"""Compile an ONNX vision network into a verified Zynq-7020 accelerator.
+
+Each command has a function here. Its module loads on first use, so that importing accelc is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from accelc.errors import AccelcError, CheckFailed, InputError
+
+if TYPE_CHECKING:
+    from accelc.compiler.build import load_build
+    from accelc.compiler.inputs.options import image_options
+    from accelc.compiling import compile_model as compile
+    from accelc.evaluating import evaluate
+    from accelc.models.export import export_model as export
+    from accelc.running import run
+    from accelc.synthesizing import synth
+    from accelc.verifying import verify
+
+__all__ = [
+    "AccelcError",
+    "CheckFailed",
+    "InputError",
+    "compile",
+    "evaluate",
+    "export",
+    "image_options",
+    "load_build",
+    "run",
+    "synth",
+    "verify",
+]
+
+_HOMES = {
+    "compile": ("compiling", "compile_model"),
+    "evaluate": ("evaluating", "evaluate"),
+    "export": ("models.export", "export_model"),
+    "image_options": ("compiler.inputs.options", "image_options"),
+    "load_build": ("compiler.build", "load_build"),
+    "run": ("running", "run"),
+    "synth": ("synthesizing", "synth"),
+    "verify": ("verifying", "verify"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'accelc' has no attribute {name!r}")
+    module, function = _HOMES[name]
+    return getattr(import_module(f"accelc.{module}"), function)

@@ -137,7 +137,7 @@ def pieces(op: Layer, sources: Sequence[Array]) -> Iterator[Piece]:
 
 
 def accumulate(op: Layer, sources: Sequence[Array]) -> Array:
-    """The layer's accumulators without the bias, [channels, height, width]: int64 if the sources are words."""
+    """The accumulators without the bias, [channels, height, width]: int64 if the sources are words."""
     result = np.empty(op.shape, np.int64 if holds_words(sources[0]) else sources[0].dtype)
     for channels, rows, sums in pieces(op, sources):
         result[channels, rows] = sums.reshape(len(sums), -1, op.shape.width)

@@ -8,6 +8,7 @@ import numpy as np
 from accelc.golden.accumulators import pieces
 from accelc.golden.graph import Array, Layer, OutputStage, QuantizedGraph
 from accelc.golden.output_stage import finish, saturate
+from accelc.golden.threads import one_thread
 from accelc.golden.views import evaluate_view
 
 
@@ -31,6 +32,7 @@ def to_real(words: Array, fraction_bits: Array) -> Array:
     return np.ldexp(words.astype(np.float32), -fraction_bits.astype(np.int32)[:, None, None])
 
 
+@one_thread()
 def evaluate_layer(op: Layer, stage: OutputStage, sources: Sequence[Array]) -> tuple[Array, int]:
     """One layer's words, and its count of saturations."""
     result, saturations = np.empty(op.shape, np.int16), 0

@@ -28,7 +28,7 @@ def look_up(table: Array, wide: Array) -> Array:
 
 def saturate(values: Array) -> tuple[Array, int]:
     """The nearest words, and how many values did not fit."""
-    if WORD_MIN <= values.min() and values.max() <= WORD_MAX:
+    if values.min() >= WORD_MIN and values.max() <= WORD_MAX:
         return values.astype(np.int16), 0
     clipped = np.clip(values, WORD_MIN, WORD_MAX)
     return clipped.astype(np.int16), int(np.count_nonzero(clipped != values))

@@ -7,12 +7,14 @@ import numpy as np
 from accelc.golden.accumulators import Piece, pieces
 from accelc.golden.activations import activate
 from accelc.golden.graph import Array, Graph, Layer
+from accelc.golden.threads import one_thread
 from accelc.golden.views import evaluate_view
 
 Observer = Callable[[Layer, Piece], None]
 """Sees each piece of a layer's biased sums, before the activation."""
 
 
+@one_thread()
 def evaluate_float_layer(op: Layer, sources: Sequence[Array], observe: Observer | None = None) -> Array:
     result = np.empty(op.shape, sources[0].dtype)
     bias = op.bias.astype(result.dtype)[:, None]

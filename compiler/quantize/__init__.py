@@ -7,8 +7,10 @@ from accelc.compiler.quantize.formats import assign_formats
 from accelc.compiler.quantize.ranges import choose_ranges
 from accelc.compiler.quantize.statistics import Interval, measure
 from accelc.golden.graph import Array, Graph, QuantizedGraph
+from accelc.golden.threads import one_thread
 
 
+@one_thread()
 def quantize(
     graph: Graph,
     calibration: Iterable[Mapping[str, Array]],
@@ -17,7 +19,7 @@ def quantize(
     input_bounds: Mapping[str, Interval] | None = None,
     headroom: float = 1.0,
 ) -> QuantizedGraph:
-    """Keeps every operation's name, place and shape. The convolutions named in `winograd` become WinogradConv.
+    """Keeps every operation's name, place and shape. Those named in `winograd` become WinogradConv.
 
     Each calibration sample gives every input as [channels, height, width]. `input_bounds` gives limits that
     are certain, such as those of pixels. `headroom` multiplies the margin left around what calibration saw.

@@ -19,7 +19,8 @@ from accelc.golden.output_stage import WORD_MAX
 
 MARGINS = np.array([0.5, 0.7, 1, 1.4, 2, 2.8, 4])
 """Candidates, in units of the distance from a channel's mean to its extreme."""
-RAISE = 1.0
+RAISE = 0.7
+"""How much a raised channel disturbs its readers, relative to the median channel."""
 INPUT_FORMAT_SPAN = 16
 """Input channels within this factor of the largest share its format."""
 UNBOUNDED = 1e100
@@ -118,7 +119,7 @@ def _influences(op: Layer, weight: Array, sources: list[Array]) -> list[Array]:
 
 
 def _raise_quiet(magnitudes: Array, influence: Array, ceiling: Array | float) -> Array:
-    """Lifts each channel until its rounding disturbs its readers as much as the median channel's does."""
+    """Lifts each channel until its rounding disturbs its readers nearly as the median channel's does."""
     gains = np.sqrt(influence)
     noise = (magnitudes * gains)[magnitudes * gains > 0]
     typical = RAISE * np.median(noise) if noise.size else np.inf
@@ -156,7 +157,9 @@ def choose_ranges(
 ) -> Ranges:
     values = np.zeros((2, channels.count))
     for name in graph.inputs:
-        values[:, channels[name]] = input_bounds.get(name) or _expected(statistics[name], headroom)
+        # A format is symmetric, and whatever it holds may arrive.
+        size = (input_bounds.get(name) or _expected(statistics[name], headroom)).magnitude
+        values[:, channels[name]] = -size, size
     sums = {}
     for op in graph.ops:
         if isinstance(op, Layer):

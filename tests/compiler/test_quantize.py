@@ -64,8 +64,8 @@ def assert_legal(quantized):
         if not isinstance(op, Layer):
             continue
         stage, largest = quantized.stages[op.name], 1 << 34
-        assert 0 <= stage.pre_shift.min() and stage.pre_shift.max() <= 31
-        assert 0 <= stage.post_shift.min() and stage.post_shift.max() <= 15
+        assert stage.pre_shift.min() >= 0 and stage.pre_shift.max() <= 31
+        assert stage.post_shift.min() >= 0 and stage.post_shift.max() <= 15
         assert -1 << 23 <= stage.low <= stage.high < 1 << 23
         if stage.table is not None:
             assert stage.table.shape == (512, 2)
@@ -76,7 +76,7 @@ def assert_legal(quantized):
             repeats = op.window.taps // sizes.shape[1] if isinstance(op, Depthwise) else 1
             largest = sizes.sum(axis=1) * repeats * (65536 if isinstance(op, WinogradConv) else 32768)
         if isinstance(op, Warp):
-            assert 0 <= op.shifts.min() and op.shifts.max() <= 24
+            assert op.shifts.min() >= 0 and op.shifts.max() <= 24
         assert (largest + np.abs(op.bias) < 1 << 41).all()
 
 

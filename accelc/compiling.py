@@ -1,0 +1,72 @@
+"""`accelc compile`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from accelc.boards.board import Board, load_board
+from accelc.compiler.build import Build, check_destination, write_build
+from accelc.compiler.driver import Job, run_stages
+from accelc.compiler.frontend.onnx_file import InputShapes
+from accelc.compiler.inputs.options import ImageOptions
+from accelc.compiler.inputs.samples import Source
+from accelc.compiler.interface import Interface
+from accelc.compiler.report import CompileReport
+from accelc.compiler.schedule.network import Engines
+from accelc.core_cache import core_verilog, preparing
+from accelc.errors import InputError
+from accelc.hw.architecture import load_architecture
+
+PathLike = str | os.PathLike[str]
+
+USABLE_SQNR_DB = 20.0
+
+
+def select_board(name: str, arch: PathLike | None) -> Board:
+    board = load_board(name)
+    return board if arch is None else replace(board, architecture=load_architecture(Path(arch)))
+
+
+def compile_model(
+    model: PathLike,
+    board: str = "ax7z020",
+    output: PathLike = "build",
+    *,
+    calib: Source | None = None,
+    arch: PathLike | None = None,
+    input_shapes: InputShapes | None = None,
+    options: ImageOptions | None = None,
+    engines: Engines = "auto",
+    min_sqnr: float = USABLE_SQNR_DB,
+    dump: PathLike | None = None,
+) -> CompileReport:
+    """Compiles an ONNX file into the build folder `output`.
+
+    `input_shapes` is by input name, or by None for the only input. `dump` is a folder for each stage's text.
+    """
+    if engines not in get_args(Engines):
+        raise InputError(f"--engines is {engines!r}: choose from {', '.join(get_args(Engines))}")
+    path, folder, target = Path(model), Path(output), select_board(board, arch)
+    check_destination(folder)
+    job = Job(
+        path, input_shapes or {}, target, calib, options or ImageOptions(), engines, min_sqnr, core_verilog
+    )
+    with preparing(target.architecture):
+        seconds = run_stages(job, None if dump is None else Path(dump))
+    build = Build(
+        folder, target, Interface.of(job.model), job.quantized, job.program, job.options, job.input_ranges
+    )
+    report = CompileReport(
+        model=path.name,
+        build=build,
+        gop=job.model.gop,
+        host_ops=job.model.host_ops,
+        host_reasons=job.model.host_reasons,
+        calibration=job.calibration.description,
+        accuracy=job.accuracy,
+        reference=job.reference,
+        stage_seconds=seconds,
+    )
+    write_build(build, job.verilog, job.model.graph, report.facts())
+    return report

@@ -1,0 +1,58 @@
+"""One frame of a build on the simulated core."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from accelc.compiler.build import Build
+from accelc.golden.graph import Array
+from accelc.hw.layout import pack_tensor, unpack_tensor
+from accelc.sim.frame import FrameResult, simulate
+
+# The simulator itself notices a core that stands still. This limit is for one that runs in circles.
+CYCLE_LIMIT_FACTOR = 8
+CYCLE_LIMIT_FLOOR = 200_000
+
+
+def memory_image(build: Build, words: Mapping[str, Array]) -> bytes:
+    """Whatever the program is not given holds garbage, as DDR would."""
+    program = build.program
+    memory = bytearray(np.random.default_rng(0).bytes(program.memory_bytes))
+    given = {0: program.instructions, program.weights_offset: program.weights}
+    for offset, content in [
+        *given.items(),
+        *((program.tensor_offsets[name], pack_tensor(words[name])) for name in words),
+    ]:
+        memory[offset : offset + len(content)] = content
+    return bytes(memory)
+
+
+def run_frame(
+    build: Build,
+    words: Mapping[str, Array],
+    backend: str,
+    *,
+    waveform: Path | None = None,
+    trace: bool = False,
+) -> FrameResult:
+    expected = build.program.estimated_cycles
+    return simulate(
+        build.verilog,
+        memory_image(build, words),
+        build.board,
+        backend=backend,
+        cycle_limit=CYCLE_LIMIT_FACTOR * expected + CYCLE_LIMIT_FLOOR,
+        expected_cycles=expected,
+        waveform=waveform,
+        trace=trace,
+    )
+
+
+def stored_tensors(build: Build, memory: bytes) -> dict[str, Array]:
+    """Every tensor that lies in DDR, in running order."""
+    offsets = build.program.tensor_offsets
+    shapes = build.graph.shapes
+    return {
+        name: unpack_tensor(memory, offsets[name], shape) for name, shape in shapes.items() if name in offsets
+    }

@@ -1,0 +1,81 @@
+"""Which inputs set the formats, and which are held aside to judge them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from accelc.compiler.frontend.model import InputPort
+from accelc.compiler.inputs.options import ImageOptions
+from accelc.compiler.inputs.samples import (
+    Samples,
+    Source,
+    as_path,
+    generated_samples,
+    open_samples,
+    scaled_input,
+)
+from accelc.compiler.quantize.statistics import Interval
+from accelc.golden.graph import Graph
+
+GENERATED_IMAGES = 24
+GENERATED_HEADROOM = 1.5
+HELD_ASIDE = 3
+# Of a large set, as many inputs are used as give this many layer values, within these counts.
+VALUE_BUDGET = 10**9
+FEWEST_USED, MOST_USED = 32, 1024
+
+
+@dataclass(frozen=True)
+class Calibration:
+    samples: Samples
+    held_aside: Samples
+    """The same as `samples` if there is only one."""
+    input_bounds: dict[str, Interval]
+    """By tensor, where the inputs are pixels."""
+    headroom: float
+    description: str
+
+
+def _pixel_bounds(ports: tuple[InputPort, ...], options: ImageOptions) -> dict[str, Interval]:
+    bounds = {}
+    for port in ports:
+        black, white = (
+            port.to_tensor(scaled_input(port, np.full(port.image_shape, level), options)) for level in (0, 1)
+        )
+        bounds[port.tensor] = Interval(black.min(axis=(1, 2)), white.max(axis=(1, 2)))
+    return bounds
+
+
+def _generated(ports: tuple[InputPort, ...], options: ImageOptions) -> Calibration:
+    samples = generated_samples(range(GENERATED_IMAGES), ports, options)
+    held_aside = generated_samples(range(GENERATED_IMAGES, GENERATED_IMAGES + HELD_ASIDE), ports, options)
+    scale = f"preprocessed by {options.describe()}" if options.says_scale else "in 0..1"
+    description = f"{len(samples)} generated images, assuming inputs {scale}; give --calib for real ones"
+    return Calibration(samples, held_aside, _pixel_bounds(ports, options), GENERATED_HEADROOM, description)
+
+
+def _spread(count: int, among: int) -> list[int]:
+    """Evenly spaced indices: files in name order tend to come scene by scene."""
+    return [(2 * index + 1) * among // (2 * count) for index in range(count)]
+
+
+def prepare_calibration(
+    source: Source | None, graph: Graph, ports: tuple[InputPort, ...], options: ImageOptions
+) -> Calibration:
+    if source is None:
+        return _generated(ports, options)
+    available = open_samples(source, ports, options, split="train")
+    affordable = VALUE_BUDGET // sum(map(math.prod, graph.shapes.values()))
+    count = min(len(available), max(FEWEST_USED, min(affordable, MOST_USED)))
+    chosen = available.take(_spread(count, len(available)))
+    bounds = _pixel_bounds(ports, options) if chosen.read(0).picture is not None else {}
+    origin = f" of {as_path(source)}" if as_path(source) else ""
+    if count == 1:
+        return Calibration(
+            chosen, chosen, bounds, 1, f"the one input{origin}, which the SQNR is measured on too"
+        )
+    held = _spread(min(HELD_ASIDE, -(-count // 8)), count)
+    used = [index for index in range(count) if index not in held]
+    description = f"{len(used)} of the {len(available)} inputs{origin}, with {len(held)} more held aside"
+    return Calibration(chosen.take(used), chosen.take(held), bounds, 1, description)

@@ -1,0 +1,33 @@
+"""An ONNX file in onnxruntime: the reference for accuracy."""
+
+from pathlib import Path
+
+from accelc.compiler.frontend.model import InputPort
+from accelc.compiler.frontend.onnx_file import InputShapes, input_types, read_model
+from accelc.compiler.frontend.tail import Session
+from accelc.errors import InputError
+
+IMAGE_CHANNELS = (1, 3)
+
+
+class FloatModel:
+    """Needs no support for the model's operators from the accelerator."""
+
+    def __init__(self, path: Path, input_shapes: InputShapes) -> None:
+        try:
+            model = read_model(path)
+            types = input_types(model.graph, input_shapes)
+            self.run = Session(model.SerializeToString()).run
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        shapes = {
+            name: tuple(dim.dim_value for dim in kind.tensor_type.shape.dim) for name, kind in types.items()
+        }
+        self.ports = tuple(
+            InputPort(name, shape, name, _is_channels_last(shape)) for name, shape in shapes.items()
+        )
+
+
+def _is_channels_last(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 4 and shape[3] in IMAGE_CHANNELS and shape[1] not in IMAGE_CHANNELS

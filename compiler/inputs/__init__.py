@@ -1,0 +1,1 @@
+"""What a model is fed: arrays, images, video, data sets and generated images."""

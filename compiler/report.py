@@ -1,0 +1,75 @@
+"""What `compile` tells its user."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from accelc.compiler.accuracy import Accuracy
+from accelc.compiler.build import SCHEDULE, Build
+from accelc.compiler.listings import printable
+
+
+@dataclass(frozen=True)
+class CompileReport:
+    model: str
+    build: Build
+    gop: float
+    host_ops: tuple[str, ...]
+    host_reasons: tuple[str, ...]
+    calibration: str
+    accuracy: Accuracy
+    reference: str
+    stage_seconds: dict[str, float]
+
+    @property
+    def sqnr_db(self) -> float:
+        """Of the worst output."""
+        return min(self.accuracy.outputs.values())
+
+    @property
+    def estimated_ms(self) -> float:
+        return self.build.board.milliseconds(self.build.program.estimated_cycles)
+
+    def facts(self) -> dict[str, Any]:
+        """What the manifest keeps: equal whenever the same compile is repeated."""
+        return {
+            "model": self.model,
+            "gop": self.gop,
+            "programs": 1,
+            "host_ops": list(self.host_ops),
+            "host_reasons": self.host_reasons,
+            "calibration": self.calibration,
+            "sqnr_db": self.sqnr_db,
+            "sqnr_db_by_output": self.accuracy.outputs,
+            "sqnr_reference": self.reference,
+            "saturations": self.accuracy.saturations,
+            "estimated_cycles": self.build.program.estimated_cycles,
+            "estimated_latency_ms": self.estimated_ms,
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        return self.facts() | {"build": str(self.build.folder), "stage_seconds": self.stage_seconds}
+
+    def describe(self) -> str:
+        build, folder = self.build, shlex.quote(str(self.build.folder))
+        engines = Counter(layer.engine for layer in build.program.layers)
+        ratios = ", ".join(f"{printable(name)} {db:.1f} dB" for name, db in self.accuracy.outputs.items())
+        rows = [
+            ("layers", ", ".join(f"{count} {engine}" for engine, count in engines.most_common())),
+            ("on the CPU", ", ".join(self.host_ops) or "nothing"),
+            *(("", printable(reason)) for reason in self.host_reasons),
+            ("calibration", self.calibration),
+            *([("images", build.options.describe())] if build.options.says_scale else []),
+            ("SQNR", f"{ratios} against {self.reference}; {self.accuracy.saturations:,} saturations"),
+            ("latency", f"{self.estimated_ms:.2f} ms, estimated; see {build.folder / SCHEDULE}"),
+        ]
+        return "\n".join(
+            [
+                f"Compiled {printable(self.model)} ({self.gop:.3g} GOP) for {build.board.name} into {folder}",
+                *(f"  {label:13}{text}" for label, text in rows),
+                "Next:",
+                f"  accelc verify {folder}        checks the RTL against golden, and measures the latency",
+                f"  accelc run {folder} INPUT     runs an image, a folder or a .npy",
+            ]
+        )

@@ -1,0 +1,73 @@
+"""Average precision, as the COCO evaluation defines it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from accelc.golden.graph import Array
+from accelc.models.decoders import Detections, overlaps
+from accelc.models.labels import Labels
+
+OVERLAPS = np.linspace(0.5, 0.95, 10)
+RECALLS = np.linspace(0, 1, 101)
+
+
+class Matches(NamedTuple):
+    """One image's detections, and the classes of its true boxes."""
+
+    scores: Array
+    classes: Array
+    hits: Array
+    """[detections, overlaps]."""
+    truths: Array
+
+
+class DetectionScores(NamedTuple):
+    map50: float
+    map50_95: float
+    precision: float
+    recall: float
+    """With `precision`: the means over classes, at the one confidence where the mean F1 is best."""
+    confidence: float
+    ap50: dict[int, float]
+    """For each class that occurs."""
+
+
+def match(found: Detections, truth: Labels) -> Matches:
+    """In order of score, each detection takes the free true box of its class that it overlaps most."""
+    shares = overlaps(found.boxes, truth.boxes) * (found.classes[:, None] == truth.classes)
+    hits = np.zeros((len(shares), len(OVERLAPS)), bool)
+    free, levels = np.ones((len(OVERLAPS), len(truth.classes)), bool), np.arange(len(OVERLAPS))
+    for index in np.flatnonzero((shares >= OVERLAPS[0]).any(axis=1)):
+        offered = shares[index] * free
+        best = offered.argmax(axis=1)
+        hits[index] = offered[levels, best] >= OVERLAPS
+        free[levels, best] &= ~hits[index]
+    return Matches(found.scores, found.classes, hits, truth.classes)
+
+
+def _average_precision(hits: Array, truths: int) -> float:
+    found = np.cumsum(hits)
+    envelope = np.maximum.accumulate((found / np.arange(1, len(hits) + 1))[::-1])[::-1]
+    return float(np.append(envelope, 0)[np.searchsorted(found / truths, RECALLS)].mean())
+
+
+def score_detections(images: Sequence[Matches]) -> DetectionScores:
+    scores, classes, hits, truths = (np.concatenate(column) for column in zip(*images, strict=True))
+    order = np.argsort(-scores, kind="stable")
+    scores, classes, hits = scores[order], classes[order], hits[order]
+    # F1 can only peak at the score of a hit.
+    confidences = np.unique(np.append(scores[hits[:, 0]], 1))
+    averages, curves = {}, np.zeros((3, len(confidences)))
+    for index, count in zip(*np.unique(truths, return_counts=True), strict=True):
+        own = hits[classes == index]
+        averages[int(index)] = [_average_precision(column, count) for column in own.T]
+        taken = np.searchsorted(-scores[classes == index], -confidences, side="right")
+        right = np.append(0, np.cumsum(own[:, 0]))[taken]
+        curves += [right / np.maximum(taken, 1), right / count, 2 * right / (taken + count)]
+    best = curves[2].argmax()
+    precision, recall, _ = (curves[:, best] / len(averages)).tolist()
+    ap50 = {index: values[0] for index, values in averages.items()}
+    map50, map50_95 = float(np.mean(list(ap50.values()))), float(np.mean(list(averages.values())))
+    return DetectionScores(map50, map50_95, precision, recall, float(confidences[best]), ap50)
