@@ -17,17 +17,14 @@ from accelc.golden.widths import (
 from accelc.hw.isa.common import ACTIVATION, CHANNEL, TABLE_ENTRIES, TABLE_ENTRY
 from accelc.hw.rtl.pipeline import delayed, register
 from accelc.hw.rtl.ports import TABLE_PORT
+from accelc.hw.rtl.vector.logic import add, staged
+
+BOOTH_ROWS = TABLE_FRACTION_BITS // 2
 
 # The cycle in which each intermediate value is in its register.
 WIDE_CYCLE = 3
 ENTRY_CYCLE = WIDE_CYCLE + 2
-ACTIVATED_CYCLE = ENTRY_CYCLE + 4
-
-
-def _stage(m: Module, value: Value, name: str) -> Value:
-    held = register(value.shape(), name)
-    m.d.sync += held.eq(value)
-    return held
+ACTIVATED_CYCLE = ENTRY_CYCLE + BOOTH_ROWS + 2
 
 
 def _exceeds(value: Value, bits: int) -> Value:
@@ -52,7 +49,7 @@ def _shift_step(m: Module, value: Value, amount: Value, unit: int, bits: int) ->
 
 
 def _widen(m: Module, accumulator: Value, channel: data.View) -> Value:
-    biased = _stage(m, (accumulator + channel.bias)[:ACCUMULATOR_BITS].as_signed(), "biased")
+    biased = staged(m, (accumulator + channel.bias)[:ACCUMULATOR_BITS].as_signed(), "biased")
     amount = delayed(m, channel.pre_shift)
     coarse, coarse_lost = _shift_step(m, biased, amount[3:], 8, WIDE_BITS + 7)
     coarse, coarse_lost, negative, amount = (
@@ -60,13 +57,13 @@ def _widen(m: Module, accumulator: Value, channel: data.View) -> Value:
     )
     fine, fine_lost = _shift_step(m, coarse, amount[1:], 2, WIDE_BITS + 1)
     exact, exact_lost = _shift_step(m, fine, amount[0], 1, WIDE_BITS)
-    return _stage(m, _saturated(exact, WIDE_BITS, coarse_lost | fine_lost | exact_lost, negative), "wide")
+    return staged(m, _saturated(exact, WIDE_BITS, coarse_lost | fine_lost | exact_lost, negative), "wide")
 
 
 def _clip(m: Module, wide: Value, low: Value, high: Value, late_low: Value, late_high: Value) -> Value:
     """Takes two cycles. The late limits are those of the second."""
     below, above = delayed(m, (wide - low)[-1]), delayed(m, (high - wide)[-1])
-    return _stage(m, Mux(above, late_high, Mux(below, late_low, delayed(m, wide))), "clipped")
+    return staged(m, Mux(above, late_high, Mux(below, late_low, delayed(m, wide))), "clipped")
 
 
 def _booth_row(total: Value, factor: Value, digit: Value) -> Value:
@@ -74,15 +71,21 @@ def _booth_row(total: Value, factor: Value, digit: Value) -> Value:
     bits = len(factor) + 2
     size = Mux(digit[0] ^ digit[1], factor, Mux(digit[1] ^ digit[2], factor.shift_left(1), 0))
     term = Cat(size, size[-1])[:bits] ^ digit[2].replicate(bits)
-    return _add_with_carry(total, term.as_signed(), digit[2])[:bits].as_signed()
+    return add(total, term.as_signed(), digit[2], bits)
 
 
-def _add_with_carry(first: Value, second: Value, carry: Value) -> Value:
-    return (Cat(Const(1), first).as_signed() + Cat(carry, second).as_signed())[1:].as_signed()
+def _rise(m: Module, delta: Value, fraction: Value) -> Value:
+    """`delta` * `fraction` with one fraction bit, BOOTH_ROWS cycles later."""
+    # The lowest bit needs no adder. The other seven make four Booth digits.
+    total, digits = Mux(fraction[0], delta, 0).shift_left(1), Cat(Const(0), fraction[1:], Const(0))
+    for _ in range(BOOTH_ROWS):
+        total = staged(m, _booth_row(total.shift_right(2), delta, digits[:3]), "rise")
+        delta, digits = delayed(m, delta), delayed(m, digits[2:], reset=True)
+    return total
 
 
 class _Lane(wiring.Component):
-    """Each input is due in the cycle that its name or its comment gives."""
+    """Inputs are due in cycle 0, unless their comments give another."""
 
     accumulator: In(signed(ACCUMULATOR_BITS))
     channel: In(CHANNEL)
@@ -103,27 +106,18 @@ class _Lane(wiring.Component):
         early, late = self.activation, self.late_activation
         clipped = _clip(m, wide, early.low, early.high, late.low, late.high)
         base, delta, fraction = self._look_up(m, wide)
-        based = _stage(m, delayed(m, clipped) + base, "based")
+        based = staged(m, delayed(m, clipped) + base, "based")
 
-        # The lowest bit of the fraction needs no adder. The other seven make four Booth digits.
-        digits = Cat(Const(0), fraction[1:], Const(0))
-        rise = Mux(fraction[0], delta, 0).shift_right(1)
-        rise = _booth_row(_booth_row(rise, delta, digits[0:3]).shift_right(2), delta, digits[2:5])
-        rise, delta, digits = (
-            _stage(m, rise.shift_right(2), "rise"),
-            delayed(m, delta),
-            delayed(m, digits[4:]),
-        )
-        rise = _booth_row(_booth_row(rise, delta, digits[0:3]).shift_right(2), delta, digits[2:5])
-        rise = _stage(m, rise, "rise")
-        activated = _add_with_carry(delayed(m, based), rise.shift_right(1), rise[0])
-        self._narrow(m, _stage(m, activated[: WIDE_BITS + 1].as_signed(), "activated"))
+        # A reset keeps this short delay out of the LUTs.
+        based = delayed(m, based, BOOTH_ROWS - 1, reset=True)
+        rise = _rise(m, delta, fraction)
+        self._narrow(m, staged(m, add(based, rise.shift_right(1), rise[0], WIDE_BITS + 1), "activated"))
         return m
 
     def _look_up(self, m: Module, wide: Value) -> tuple[Value, Value, Value]:
         """The segment's base and rise, and the place in it, one cycle after ENTRY_CYCLE."""
         bits = TABLE_INDEX_BITS + TABLE_FRACTION_BITS
-        position = _stage(m, _saturated(wide, bits, _exceeds(wide, bits), wide[-1]), "position")
+        position = staged(m, _saturated(wide, bits, _exceeds(wide, bits), wide[-1]), "position")
         m.submodules.entries = entries = memory.Memory(
             shape=TABLE_ENTRY.size, depth=TABLE_ENTRIES, init=[], attrs={"ram_style": "block"}
         )
@@ -148,7 +142,7 @@ class _Lane(wiring.Component):
         rounded = (fine + 1).shift_right(1)
         m.d.comb += self.saturating.eq(lost | _exceeds(rounded, WORD_BITS))
         negative = Mux(lost, negative, rounded[-1])
-        m.d.comb += self.word.eq(_stage(m, _saturated(rounded, WORD_BITS, self.saturating, negative), "word"))
+        m.d.comb += self.word.eq(staged(m, _saturated(rounded, WORD_BITS, self.saturating, negative), "word"))
 
 
 class OutputStage(wiring.Component):

@@ -1,0 +1,1 @@
+"""The vector unit: every layer that keeps channels apart."""

@@ -1,0 +1,96 @@
+"""Sends steps to the read ports, no faster than the pipeline behind them can take, since it cannot stall."""
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from accelc.golden.widths import BLOCK, WORD_BITS
+from accelc.hw.isa.vector import LANES, SLOTS
+from accelc.hw.rtl.pipeline import delayed, register
+from accelc.hw.rtl.ports import READ_LATENCY, READ_PORT
+from accelc.hw.rtl.vector.layouts import ARRIVAL, PORTS, SLOT, STEP
+from accelc.hw.rtl.vector.logic import staged
+from accelc.hw.rtl.vector.writer import QUEUE_WORDS
+
+BEATS_A_WORD = BLOCK // LANES
+
+
+class Reader(wiring.Component):
+    """Pixels go first. Parameters fill the cycles in which the pixels must wait."""
+
+    pixels: In(stream.Signature(STEP))
+    parameters: In(stream.Signature(STEP))
+    parameter_slot: In(SLOT)
+    winograd: In(1)
+    written: In(1)
+    """A word has left the writer's queue."""
+    reads: Out(READ_PORT).array(PORTS)
+    arrival: Out(ARRIVAL)
+    busy: Out(1)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        step, slot, valid = register(STEP), register(SLOT), Signal()
+        free = Cat(~port.valid | port.ready for port in self.reads).all()
+        pixel_tag = self.pixels.payload.tag
+        takes_pixels = self.pixels.valid & self.pixels.ready
+        takes_parameters = self.parameters.valid & self.parameters.ready
+
+        prepared_jobs, pixel_slot = Signal(range(SLOTS + 1)), Signal(SLOT)
+        prepares = takes_parameters & self.parameters.payload.tag.ends_job
+        with m.If(takes_pixels & pixel_tag.ends_job):
+            m.d.sync += pixel_slot.eq(pixel_slot + 1)
+            with m.If(~prepares):
+                m.d.sync += prepared_jobs.eq(prepared_jobs - 1)
+        with m.Elif(prepares):
+            m.d.sync += prepared_jobs.eq(prepared_jobs + 1)
+
+        may_finish = self._pace(m, takes_pixels & pixel_tag.finishes, step.tag.finishes & ~free)
+        pixels_go = self.pixels.valid & (prepared_jobs != 0) & (may_finish | ~pixel_tag.finishes)
+        chosen = STEP(Mux(pixels_go, self.pixels.payload, self.parameters.payload))
+        goes = pixels_go | self.parameters.valid
+        m.d.comb += [self.pixels.ready.eq(free & pixels_go), self.parameters.ready.eq(free & ~pixels_go)]
+        with m.If(free):
+            m.d.sync += [
+                step.eq(chosen),
+                slot.eq(Mux(pixels_go, pixel_slot, self.parameter_slot)),
+                valid.eq(goes),
+            ]
+        for index, port in enumerate(self.reads):
+            m.d.comb += port.address.eq(step.addresses[index])
+            m.d.sync += port.valid.eq(Mux(free, goes & chosen.wanted[index], port.valid & ~port.ready))
+        self._receive(m, step, slot, valid & free)
+        return m
+
+    def _pace(self, m: Module, finishes: Value, finish_is_late: Value) -> Value:
+        """Whether one more group would find the output stage free, and room in the writer's queue."""
+        words = Mux(self.winograd, LANES, Mux(self.pixels.payload.tag.kept[1], 2, 1))
+        cooling = Signal(range(LANES * BEATS_A_WORD))
+        with m.If(finishes):
+            m.d.sync += cooling.eq(words * BEATS_A_WORD - 1)
+        with m.Elif((cooling != 0) & ~finish_is_late):
+            m.d.sync += cooling.eq(cooling - 1)
+
+        # The count is a cycle late, so the limit leaves room for two groups of two words or one of four.
+        promised = Signal(range(QUEUE_WORDS + 1))
+        newest = delayed(m, Mux(finishes, words, 0), reset=True)
+        m.d.sync += promised.eq(promised + newest - self.written)
+        m.d.comb += self.busy.eq(promised != 0)
+        return (cooling == 0) & delayed(m, promised <= QUEUE_WORDS - LANES)
+
+    def _receive(self, m: Module, step: data.View, slot: Value, completes: Value) -> None:
+        due, tag = delayed(m, completes, READ_LATENCY, reset=True), delayed(m, step.tag, READ_LATENCY)
+        wanted = delayed(m, step.wanted, READ_LATENCY)
+        for index, port in enumerate(self.reads):
+            comes = delayed(m, port.valid & port.ready, READ_LATENCY)
+            padding = due & ~wanted[index]
+            word = staged(m, port.data.as_value(), "word", enable=comes, clear=padding)
+            # Padding is zero, or for a maximum the lowest value.
+            lowest = staged(m, padding & tag.maximum, "lowest")
+            signs = Cat(Mux(lowest, 1 << WORD_BITS - 1, 0) for _ in range(BLOCK))
+            m.d.comb += self.arrival.words[index].eq(word | signs)
+        m.d.sync += self.arrival.valid.eq(due)
+        m.d.comb += [
+            self.arrival.tag.eq(delayed(m, tag)),
+            self.arrival.slot.eq(delayed(m, slot, READ_LATENCY + 1)),
+        ]
