@@ -76,4 +76,4 @@ MEMORY_WRITE = wiring.Signature(
         "response": In(2),
     }
 )
-"""A unit pushes a burst's words after its request is taken. `sent` pulses for each, `answered` for the burst."""
+"""A unit pushes a burst's words once its request is taken. `sent` pulses by word, `answered` by burst."""

@@ -29,7 +29,7 @@ FRAME = wiring.Signature(
 
 
 class Controller(wiring.Component):
-    """When every queue has finished, or at a fault, it closes the gate to DDR. Once that is quiet, it is done."""
+    """Closes the gate to DDR at a fault or when every queue has finished, and is done once that is quiet."""
 
     frame: In(FRAME)
     gate: Out(GATE)

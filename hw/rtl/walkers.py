@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -149,7 +149,7 @@ class TransferWalker(wiring.Component):
         wiring.connect(m, scratchpad.places, wiring.flipped(self.places))
 
         queued = Signal()
-        admitted: Value = queued | waiting.room
+        admitted = queued | waiting.room
         m.d.comb += [
             waiting.push.eq(self.transfers.valid & ~queued & waiting.room),
             waiting.payload.eq(self.transfers.payload.scratchpad),

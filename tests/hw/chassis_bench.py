@@ -7,7 +7,6 @@ import random
 from collections import defaultdict, deque
 
 import cocotb
-from amaranth.back import verilog
 from cocotb.triggers import RisingEdge, Timer
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave
 
@@ -17,7 +16,7 @@ from accelc.hw.isa.encoding import decode, encode
 from accelc.hw.isa.queues import assemble
 from accelc.hw.registers import CONTROL, STATUS, Fault, Register, Unit
 from accelc.hw.rtl.chassis import Chassis
-from accelc.hw.rtl.flat_ports import FlatPorts
+from accelc.hw.verilog import convert
 from accelc.sim.bench import run_bench, start_and_reset
 
 # Banks of 1536 words are built from two pieces, as the default ones are.
@@ -35,7 +34,7 @@ case = cocotb.test(timeout_time=1, timeout_unit="ms")
 
 @functools.cache
 def _chassis_verilog():
-    return verilog.convert(FlatPorts(Chassis(ARCHITECTURE)), emit_src=False)
+    return convert(Chassis(ARCHITECTURE), "top")
 
 
 def run_on_chassis(module, folder):
