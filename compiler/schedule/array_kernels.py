@@ -7,7 +7,7 @@ import numpy as np
 from accelc.compiler.schedule.buffers import Box, Buffer, chunked
 from accelc.compiler.schedule.stage_parameters import activation_fields, channel_words
 from accelc.golden.graph import Array, Conv, OutputStage, WinogradConv
-from accelc.golden.widths import BLOCK
+from accelc.golden.widths import BLOCK, POST_SHIFT_BITS
 from accelc.hw.architecture import WORD_BYTES, Architecture
 from accelc.hw.isa.array import SHORTEST_PASS, WINOGRAD_ROWS
 from accelc.hw.isa.common import CHANNEL_BITS
@@ -57,7 +57,10 @@ def _pass_cycles(pixels: int, blocks: int) -> int:
 
 
 def direct_work(architecture: Architecture, pixels: int, taps: int, blocks: int) -> Work:
-    passes, groups = -(-taps // 2), [len(group) for group in chunked(range(blocks), architecture.array_blocks)]
+    passes, groups = (
+        -(-taps // 2),
+        [len(group) for group in chunked(range(blocks), architecture.array_blocks)],
+    )
     cycles = [
         (passes - 1) * _pass_cycles(pixels, size) + max(pixels, (WEIGHT_WORDS + PARAMETER_WORDS) * size + 1)
         for size in groups
@@ -92,7 +95,9 @@ def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: 
     )
 
 
-def weight_bytes(op: Conv, stage: OutputStage, architecture: Architecture, blocks: range, inputs: range) -> bytes:
+def weight_bytes(
+    op: Conv, stage: OutputStage, architecture: Architecture, blocks: range, inputs: range
+) -> bytes:
     """The weight stream for these blocks of outputs, from these blocks of inputs."""
     outputs = slice(blocks.start * BLOCK, blocks.stop * BLOCK)
     given = op.weights[outputs, inputs.start * BLOCK : inputs.stop * BLOCK]
@@ -110,9 +115,14 @@ def weight_bytes(op: Conv, stage: OutputStage, architecture: Architecture, block
         excess = _excess(pairs)[:, None, None]
         passes = pairs.reshape(len(pairs), -1, 2 * BLOCK)
 
+    # The largest shift keeps pad channels out of the count of saturations.
     bias, pre_shift, post_shift = (
-        np.pad(values[outputs], (0, len(weights) - len(given)))[:, None, None]
-        for values in (op.bias, stage.pre_shift, stage.post_shift)
+        np.pad(values[outputs], (0, len(weights) - len(given)), constant_values=pad)[:, None, None]
+        for values, pad in (
+            (op.bias, 0),
+            (stage.pre_shift, 0),
+            (stage.post_shift, (1 << POST_SHIFT_BITS) - 1),
+        )
     )
     channels = channel_words(bias - excess, pre_shift, post_shift)
     stream = []
@@ -177,7 +187,9 @@ def array_instruction(op: Conv, tile: Box, needed: Box, source: Buffer) -> Field
     }
 
 
-def drain_instruction(op: Conv, stage: OutputStage, architecture: Architecture, tile: Box, to: Buffer) -> Fields:
+def drain_instruction(
+    op: Conv, stage: OutputStage, architecture: Architecture, tile: Box, to: Buffer
+) -> Fields:
     side = 2 if isinstance(op, WinogradConv) else 1
     rows, columns = -(-len(tile.rows) // side), -(-len(tile.columns) // side)
     return {

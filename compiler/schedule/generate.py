@@ -44,7 +44,9 @@ def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
 
     encoded: dict[Unit, list[bytes]] = defaultdict(list)
     for entry, before, (fields, tensor) in zip(entries, waits, lowered, strict=True):
-        encoded[entry.unit].append(before + _encode(entry, fields, offsets[tensor] if tensor else weights_offset))
+        encoded[entry.unit].append(
+            before + _encode(entry, fields, offsets[tensor] if tensor else weights_offset)
+        )
     indices = {node.name: index for index, node in enumerate(plan.network.nodes)}
     return Program(
         instructions=queues.assemble(encoded),

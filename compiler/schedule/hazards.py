@@ -56,7 +56,9 @@ class Hazards:
 
     def _marks(self, buffer: Buffer, box: Box) -> list[Array]:
         """Whole rows of the box's blocks, in one part or, where the ring wraps, two."""
-        ring = self.marks[:, buffer.base : buffer.base + buffer.words].reshape(-1, buffer.rows, buffer.row_step)
+        ring = self.marks[:, buffer.base : buffer.base + buffer.words].reshape(
+            -1, buffer.rows, buffer.row_step
+        )
         start = (box.blocks.start - buffer.blocks.start) * buffer.block_step
         ring = ring[:, :, start : start + len(box.blocks) * buffer.block_step]
         first = (buffer.first_row + box.rows.start) % buffer.rows

@@ -81,7 +81,9 @@ class Lowering:
         op, stage, winograd = self.layers[task.layer], self.graph.stages[task.layer], task.kernel.winograd
         memory = self._constant(
             (task.layer, task.chunks),
-            lambda: b"".join(vector_kernels.parameter_bytes(op, stage, winograd, blocks) for blocks in task.chunks),
+            lambda: b"".join(
+                vector_kernels.parameter_bytes(op, stage, winograd, blocks) for blocks in task.chunks
+            ),
         )
         return {"memory": memory, "scratchpad": scratchpad_walk(*flat(task.address, task.words))}
 
@@ -89,10 +91,18 @@ class Lowering:
         table = self.graph.stages[task.layer].table
         assert table is not None
         memory = self._constant(table.tobytes(), lambda: table_bytes(table))
-        return {"memory": memory, "scratchpad": scratchpad_walk(*flat(TABLE_ADDRESSES[task.unit], TABLE_ENTRIES))}
+        return {
+            "memory": memory,
+            "scratchpad": scratchpad_walk(*flat(TABLE_ADDRESSES[task.unit], TABLE_ENTRIES)),
+        }
 
     def _compute(self, task: Compute, unit: Unit) -> Fields:
-        op, stage, kernel, tile = self.layers[task.layer], self.graph.stages[task.layer], task.kernel, task.tile
+        op, stage, kernel, tile = (
+            self.layers[task.layer],
+            self.graph.stages[task.layer],
+            task.kernel,
+            task.tile,
+        )
         if not isinstance(op, Conv):
             return vector_kernels.instruction(
                 op,

@@ -38,7 +38,9 @@ class Kernel(ABC):
     unit: Unit
     engine: str
 
-    def __init__(self, op: Layer, sources: Sequence[Shape], architecture: Architecture, winograd: bool) -> None:
+    def __init__(
+        self, op: Layer, sources: Sequence[Shape], architecture: Architecture, winograd: bool
+    ) -> None:
         self.op, self.source_shapes, self.architecture, self.winograd = op, sources, architecture, winograd
         self.blocks = range(blocks_of(op.shape.channels))
         self.windows = [self._window(index, shape) for index, shape in enumerate(sources)]
@@ -66,7 +68,9 @@ class Kernel(ABC):
 
     def tiles(self, box: Box, chunk: int) -> list[Box]:
         areas = self.areas(box.rows, box.columns)
-        return [Box(rows, blocks, columns) for blocks in chunked(box.blocks, chunk) for rows, columns in areas]
+        return [
+            Box(rows, blocks, columns) for blocks in chunked(box.blocks, chunk) for rows, columns in areas
+        ]
 
     def areas(self, rows: range, columns: range) -> list[tuple[range, range]]:
         return [(rows, columns)]
@@ -100,7 +104,9 @@ class Kernel(ABC):
 class VectorKernel(Kernel):
     unit = Unit.VECTOR
 
-    def __init__(self, op: Layer, sources: Sequence[Shape], architecture: Architecture, winograd: bool) -> None:
+    def __init__(
+        self, op: Layer, sources: Sequence[Shape], architecture: Architecture, winograd: bool
+    ) -> None:
         super().__init__(op, sources, architecture, winograd)
         self.engine = "depthwise winograd" if winograd else "vector"
 
@@ -119,7 +125,9 @@ class ArrayKernel(Kernel):
     unit = Unit.ARRAY
     op: Conv
 
-    def __init__(self, op: Conv, sources: Sequence[Shape], architecture: Architecture, winograd: bool) -> None:
+    def __init__(
+        self, op: Conv, sources: Sequence[Shape], architecture: Architecture, winograd: bool
+    ) -> None:
         super().__init__(op, sources, architecture, winograd)
         self.engine = "winograd" if winograd else "gemm"
         self._split = cache(self._best_split)
@@ -139,7 +147,9 @@ class ArrayKernel(Kernel):
 
     def _areas(self, rows: range, columns: range, down: int, across: int) -> list[tuple[range, range]]:
         side = 1 + self.winograd
-        return [(part, piece) for part in divided(rows, down, side) for piece in divided(columns, across, side)]
+        return [
+            (part, piece) for part in divided(rows, down, side) for piece in divided(columns, across, side)
+        ]
 
     def _best_split(self, rows: int, columns: int) -> tuple[int, int]:
         """Into how many parts, down and across, so that each fits the accumulators."""
@@ -169,7 +179,9 @@ class ArrayKernel(Kernel):
     def _work(self, rows: int, blocks: range, columns: int) -> Work:
         inputs = len(self.source_blocks(0, blocks))
         if not self.winograd:
-            return array_kernels.direct_work(self.architecture, rows * columns, inputs * self.op.window.taps, len(blocks))
+            return array_kernels.direct_work(
+                self.architecture, rows * columns, inputs * self.op.window.taps, len(blocks)
+            )
         joined = array_kernels.joins_rows(self.op, self.source_shapes[0].width, range(columns))
         _, positions = array_kernels.winograd_positions(rows, columns, joined)
         tiles = -(-rows // 2) * -(-columns // 2)

@@ -84,7 +84,9 @@ class Network:
 
     @staticmethod
     def _moved(pieces: list[Piece], by: int, within: range) -> list[Piece]:
-        moved = (p._replace(blocks=overlap(shifted(p.blocks, by), within), offset=p.offset - by) for p in pieces)
+        moved = (
+            p._replace(blocks=overlap(shifted(p.blocks, by), within), offset=p.offset - by) for p in pieces
+        )
         return [piece for piece in moved if piece.blocks]
 
     def _source(self, name: str) -> Source:

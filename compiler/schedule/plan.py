@@ -22,7 +22,9 @@ class Plan:
     @property
     def winograd_convs(self) -> frozenset[str]:
         kernels = (node.kernel for node in self.network.nodes if node.kernel)
-        return frozenset(kernel.op.name for kernel in kernels if kernel.winograd and kernel.unit == Unit.ARRAY)
+        return frozenset(
+            kernel.op.name for kernel in kernels if kernel.winograd and kernel.unit == Unit.ARRAY
+        )
 
     def describe(self) -> str:
         lines = [f"{self.estimated_cycles} cycles (estimated)"]

@@ -39,7 +39,9 @@ def quick_estimate(group: Group) -> float:
     engines, transfers = (usage.array, usage.vector), usage.load + usage.store
     peak = max(*engines, usage.load, usage.store, usage.ddr)
     level, ends = group.tiling.overlap, 0.3 / group.steps
-    exposed = min(engines) * (EXPOSED[level] + ends) + min(transfers, peak) * (EXPOSED[level] * (not level) + ends)
+    exposed = min(engines) * (EXPOSED[level] + ends) + min(transfers, peak) * (
+        EXPOSED[level] * (not level) + ends
+    )
     return peak + exposed + 0.03 * usage.ddr + INSTRUCTION_COST * usage.instructions + GROUP_START
 
 
@@ -71,6 +73,13 @@ def _small_tilings(network: Network, end: int) -> Iterator[Tiling]:
     stripes = {-(-height // rows) for rows in (1, 2, 4, 8)}
     for choice in product(sorted(stripes), sorted(sizes), sorted(strips), (Overlap.NONE, Overlap.LOADS)):
         yield Tiling(*choice)
+    kernel = network.nodes[end - 1].kernel
+    if kernel and isinstance(kernel.op, Warp):
+        for size in (1, 2):
+            half = network.architecture.scratchpad_words // size * 15 // 32
+            rows, band_rows = half // (width + 2), half // (kernel.source_shapes[0].width + 2)
+            if rows and band_rows > 1:
+                yield Tiling(-(-height // rows), size, 1, Overlap.NONE, band_rows)
 
 
 def _groups(network: Network, end: int, tilings: Iterator[Tiling], longest: int) -> Iterator[Group]:
@@ -94,7 +103,9 @@ def _candidates(network: Network, end: int) -> list[Candidate]:
     by_start = defaultdict(list)
     for group in groups:
         by_start[group.start].append(Candidate(quick_estimate(group), group))
-    ranked = (sorted(candidates, key=lambda candidate: candidate.estimate) for candidates in by_start.values())
+    ranked = (
+        sorted(candidates, key=lambda candidate: candidate.estimate) for candidates in by_start.values()
+    )
     return [candidate for candidates in ranked for candidate in candidates[:TILINGS_TRIED]]
 
 
@@ -104,7 +115,10 @@ def _shortlist(candidates: list[Candidate], cuts: int) -> list[Group]:
     after: dict[int, tuple[float, Candidate | None]] = {cuts: (0, None)}
     for best, order, near, far in ((before, 1, "start", "end"), (after, -1, "end", "start")):
         for candidate in sorted(candidates, key=lambda candidate: order * getattr(candidate.group, far)):
-            cost, cut = best[getattr(candidate.group, near)][0] + candidate.estimate, getattr(candidate.group, far)
+            cost, cut = (
+                best[getattr(candidate.group, near)][0] + candidate.estimate,
+                getattr(candidate.group, far),
+            )
             if cut not in best or cost < best[cut][0]:
                 best[cut] = cost, candidate
 

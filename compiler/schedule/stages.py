@@ -37,6 +37,8 @@ class Tiling(NamedTuple):
     slice_blocks: int
     strips: int
     overlap: Overlap
+    band_rows: int = 0
+    """For a lone warp whose source does not fit: each stripe is sampled from one band of it after another."""
 
 
 class Demand(NamedTuple):
@@ -79,6 +81,8 @@ class Stage:
     """Strips overlap where a consumer needs a margin; each column is stored once."""
     kept: bool = False
     """Every slice and strip needs the same box, so it is loaded once."""
+    banded: bool = False
+    """A warp's source, loaded band by band as part of the warp's own step."""
     chunk: int = 0
     ring_rows: int = 0
     block_step: int = 0
@@ -160,7 +164,9 @@ class GroupBuilder:
         if producer is None:
             return self.tiling.overlap >= Overlap.LOADS
         if consumer == Unit.ARRAY and producer.unit == Unit.ARRAY:
-            long = producer.compute_bound > LONG_CONVOLUTION * producer.op.shape.height * producer.op.shape.width
+            long = (
+                producer.compute_bound > LONG_CONVOLUTION * producer.op.shape.height * producer.op.shape.width
+            )
             return self.tiling.overlap >= Overlap.ARRAY_INPUTS and not long
         if consumer == Unit.ARRAY:
             return self.tiling.overlap >= Overlap.ARRAY_INPUTS
@@ -192,6 +198,8 @@ class GroupBuilder:
         stage.ring_rows = height if stage.kept else max(self._live_rows(stage, demands, height), *heights)
         if any(demand.whole_planes for demand in demands):
             stage.ring_rows += -stage.ring_rows % height
+            if self.tiling.band_rows:
+                stage.banded, stage.ring_rows = True, self.tiling.band_rows
         self._lay_out(stage, max(heights))
         return stage, self._usage(stage, heights)
 
@@ -221,7 +229,9 @@ class GroupBuilder:
             return
         stage.chunk = kernel.chunk(rows, columns)
         whole, rest = divmod(blocks, stage.chunk)
-        stage.parameter_words = whole * kernel.parameter_words(stage.chunk) + (rest and kernel.parameter_words(rest))
+        stage.parameter_words = whole * kernel.parameter_words(stage.chunk) + (
+            rest and kernel.parameter_words(rest)
+        )
 
     def _usage(self, stage: Stage, heights: Counter[int]) -> Usage:
         kernel, (_, height, width) = stage.node.kernel, self.network.shapes[stage.node.name]
@@ -239,6 +249,9 @@ class GroupBuilder:
 
         once = self.sections if stage.kept else 1
         loaded = stage.parameter_words * len(stage.blocks) if kernel else height * blocks * columns // once
+        loaded *= self.tiling.stripes * once if stage.banded else 1
+        if kernel and self.tiling.band_rows:
+            cycles *= len(bands(kernel.source_shapes[0].height, self.tiling.band_rows))
         stored = height * blocks * width if stage.stored_columns else 0
         runs = height * (blocks * len(stage.columns) if len(stage.columns) > 1 else -(-blocks // stage.chunk))
         cost = ddr_cost(weight_words + loaded + stored, runs * ((kernel is None) + bool(stored)))
@@ -258,7 +271,8 @@ class GroupBuilder:
         starts, stride, pad, extent = [0, *stage.row_ends[:-1]], down.stride, down.pad, down.extent
         # As `reach`, for all stripes at once, and with nothing needed before the first row or after the last.
         first_rows = [
-            min(max(row * stride - pad, 0), height - 1) if row < kernel.op.shape.height else height for row in starts
+            min(max(row * stride - pad, 0), height - 1) if row < kernel.op.shape.height else height
+            for row in starts
         ]
         row_ends = [row and min(max((row - 1) * stride - pad + extent, 1), height) for row in stage.row_ends]
         offset = stage.node.sources[index].offset
@@ -269,8 +283,13 @@ class GroupBuilder:
             row_ends,
             [shifted(kernel.source_blocks(index, blocks), offset) for blocks in stage.blocks],
             [reach(across, columns, width) for columns in stage.columns],
-            whole_planes=isinstance(kernel.op, Warp),
+            whole_planes=isinstance(kernel.op, Warp) and index == 0,
         )
+
+
+def bands(height: int, rows: int) -> list[range]:
+    """Each band starts at the last row of the one before, so that any two neighbouring rows share a band."""
+    return [range(start, min(start + rows, height)) for start in range(0, max(height - 1, 1), rows - 1)]
 
 
 def _hulls(wishes: list[list[range]]) -> list[range]:
@@ -288,5 +307,6 @@ def _align_to_tiles(stage: Stage, kernel: Kernel) -> None:
     stage.row_ends = [end and min(end + (end + phase) % 2, height) for end in stage.row_ends]
     if kernel.unit == Unit.ARRAY:
         stage.columns = [
-            range(columns.start & ~1, min(columns.stop + columns.stop % 2, width)) for columns in stage.columns
+            range(columns.start & ~1, min(columns.stop + columns.stop % 2, width))
+            for columns in stage.columns
         ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from accelc.compiler.schedule.buffers import Box, Buffer, chunked, overlap, shifted
 from accelc.compiler.schedule.kernels import Kernel
 from accelc.compiler.schedule.network import Network
-from accelc.compiler.schedule.stages import TRANSFER_WORDS, Group, Stage
+from accelc.compiler.schedule.stages import TRANSFER_WORDS, Group, Stage, bands
 from accelc.compiler.schedule.vector_kernels import Band
 
 
@@ -88,7 +88,9 @@ class Unrolling:
         self.network, self.group = network, group
         self.by_name = {stage.node.name: stage for stage in group.stages}
         self.first_reader = {
-            source.tensor: stage.node.name for stage in reversed(group.stages) for source in stage.node.sources
+            source.tensor: stage.node.name
+            for stage in reversed(group.stages)
+            for source in stage.node.sources
         }
         stages = sorted(group.stages, key=lambda stage: -stage.lead)
         sizes = [stage.parameter_slots * stage.parameter_words for stage in stages]
@@ -136,7 +138,7 @@ class Unrolling:
 
     def _step(self, stage: Stage, section: int, stripe: int) -> Iterator[Task]:
         rows = range(stage.row_ends[stripe - 1] if stripe else 0, stage.row_ends[stripe])
-        if not rows or (stage.kept and section):
+        if not rows or stage.banded or (stage.kept and section):
             return
         name, kernel, buffer = stage.node.name, stage.node.kernel, self._buffer(stage, section)
         part, strip = divmod(section, self.group.tiling.strips)
@@ -145,12 +147,27 @@ class Unrolling:
         for tile in kernel.tiles(box, stage.chunk) if kernel else _transfer_tiles(box, stage.chunk):
             if kernel:
                 earlier_chunks = (tile.blocks.start - box.blocks.start) // stage.chunk
-                parameters = self._parameter_address(stage, part) + earlier_chunks * kernel.parameter_words(stage.chunk)
-                yield Compute(name, kernel, tile, sources, buffer, parameters)
+                parameters = self._parameter_address(stage, part) + earlier_chunks * kernel.parameter_words(
+                    stage.chunk
+                )
+                compute = Compute(name, kernel, tile, sources, buffer, parameters)
+                yield from self._in_bands(stage, compute) if self.group.tiling.band_rows else [compute]
             else:
                 yield from loads(self.network, self.first_reader.get(name, name), name, buffer, tile)
             if stage.stored_columns and (columns := overlap(tile.columns, stage.stored_columns[strip])):
                 yield Store(name, buffer, tile._replace(columns=columns))
+
+    def _in_bands(self, stage: Stage, warp: Compute) -> Iterator[Task]:
+        (tensor, offset), (source, *theta) = stage.node.sources[0], warp.sources
+        height = self.network.shapes[tensor].height
+        for rows in bands(height, source.rows):
+            filled = replace(
+                source, blocks=shifted(source.blocks, offset), first_row=-rows.start % source.rows
+            )
+            box = Box(rows, shifted(warp.tile.blocks, offset), source.columns)
+            yield from loads(self.network, warp.layer, tensor, filled, box)
+            band = Band(rows, first=rows.start == 0, last=rows.stop == height)
+            yield warp._replace(sources=(replace(source, first_row=0), *theta), band=band)
 
     def _source(self, section: int, tensor: str, offset: int) -> Buffer:
         buffer = self._buffer(self.by_name[tensor], section)
@@ -159,4 +176,8 @@ class Unrolling:
 
 def _transfer_tiles(box: Box, chunk: int) -> list[Box]:
     height = -(-TRANSFER_WORDS // (min(chunk, len(box.blocks)) * len(box.columns)))
-    return [Box(rows, blocks, box.columns) for blocks in chunked(box.blocks, chunk) for rows in chunked(box.rows, height)]
+    return [
+        Box(rows, blocks, box.columns)
+        for blocks in chunked(box.blocks, chunk)
+        for rows in chunked(box.rows, height)
+    ]

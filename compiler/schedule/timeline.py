@@ -86,7 +86,9 @@ class Timeline:
         self.entries.append(entry)
 
     def _transfer(self, unit: Unit, task: Task | LoadTable, waits: Waits, words: int, runs: int) -> None:
-        end = self.ledger.book(self._start(unit, waits), ddr_cost(words, runs), max(words, SHORTEST_INSTRUCTION))
+        end = self.ledger.book(
+            self._start(unit, waits), ddr_cost(words, runs), max(words, SHORTEST_INSTRUCTION)
+        )
         self._finish(Entry(unit, task, waits, words, words), end, TRANSFER_LATENCY)
 
     def _runs(self, tensor: str, box: Box) -> int:
@@ -147,7 +149,11 @@ class Timeline:
         end = self.ledger.book(start, ddr_cost(work.weight_words), work.cycles)
         drain_start = max(self._start(Unit.DRAIN, write_waits), start + work.drain_after)
         drain_end = max(drain_start + work.drain_cycles, end + work.drain_tail)
-        end = max(end, drain_end - work.drain_slack, drain_start + work.cycles - work.drain_after - work.drain_slack)
+        end = max(
+            end, drain_end - work.drain_slack, drain_start + work.cycles - work.drain_after - work.drain_slack
+        )
         self._finish(Entry(Unit.WEIGHTS, task, {}, work.weight_words, work.weight_words), end, 0)
         self._finish(Entry(Unit.ARRAY, task, waits, work.cycles, 0), end, 0)
-        self._finish(Entry(Unit.DRAIN, task, write_waits, work.drain_cycles, 0), max(drain_end, end), DRAIN_LATENCY)
+        self._finish(
+            Entry(Unit.DRAIN, task, write_waits, work.drain_cycles, 0), max(drain_end, end), DRAIN_LATENCY
+        )

@@ -45,7 +45,11 @@ class ChannelRing(wiring.Component):
                 shape=len(records), depth=CHANNEL_RING_DEPTH, init=[], attrs={"ram_style": "distributed"}
             )
             write, read = storage.write_port(), storage.read_port(domain="comb")
-            m.d.comb += [write.en.eq(self.push & (part == index)), write.addr.eq(entry), write.data.eq(records)]
+            m.d.comb += [
+                write.en.eq(self.push & (part == index)),
+                write.addr.eq(entry),
+                write.data.eq(records),
+            ]
             m.d.comb += read.addr.eq(self.pointer)
             parts.append(delayed(m, read.data))
         m.d.comb += self.channels.eq(Cat(parts))

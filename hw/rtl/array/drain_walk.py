@@ -49,7 +49,11 @@ class DrainJobs(wiring.Component):
         with m.If(self.jobs.ready):
             m.d.sync += self.jobs.valid.eq(0)
         with m.If(~running):
-            m.d.sync += [running.eq(self.instructions.valid), order.eq(self.instructions.payload), lower_row.eq(0)]
+            m.d.sync += [
+                running.eq(self.instructions.valid),
+                order.eq(self.instructions.payload),
+                lower_row.eq(0),
+            ]
         with m.Elif(~self.jobs.valid):
             m.d.sync += [
                 self.jobs.valid.eq(1),
@@ -93,7 +97,9 @@ class DrainWalk(wiring.Component):
         ends_block = ~winograd | term.all()
         ends_pixel = ends_block & (block == job.last_block)
         ends_job = ends_pixel & last_column & last_row
-        in_map = ~(job.lower_row & order.short_row & last_row) & ~(term.all() & order.short_column & last_column)
+        in_map = ~(job.lower_row & order.short_row & last_row) & ~(
+            term.all() & order.short_column & last_column
+        )
         m.d.comb += [
             self.reads.eq(running & is_past(self.results_written, self.pointer)),
             self.read.block.eq(block),
@@ -115,7 +121,12 @@ class DrainWalk(wiring.Component):
             with m.If(term == 3):
                 m.d.sync += first_row_end.eq(self.pointer)
         with m.Elif(self.reads & ~ends_pixel):
-            m.d.sync += [term.eq(0), block.eq(block + 1), self.pointer.eq(entry), address.eq(address + order.block_step)]
+            m.d.sync += [
+                term.eq(0),
+                block.eq(block + 1),
+                self.pointer.eq(entry),
+                address.eq(address + order.block_step),
+            ]
         with m.Elif(self.reads):
             # The upper outputs leave the second row of results in the ring, for the lower outputs.
             last_used = Mux(~ends_job, entry, Mux(winograd & ~job.lower_row, first_row_end, self.pointer))

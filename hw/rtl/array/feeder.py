@@ -39,7 +39,10 @@ class Sweep(wiring.Component):
         tap, running, flush = register(TAP), Signal(), Signal()
         sweep, incoming = tap.sweep, self.taps.payload
         address, y, x = register(ADDRESS_BITS), tap.y, register(tap.x.shape())
-        columns_left, positions_left = register(sweep.last_column.shape()), register(sweep.last_position.shape())
+        columns_left, positions_left = (
+            register(sweep.last_column.shape()),
+            register(sweep.last_position.shape()),
+        )
         partner, odd_column, primed = register(1), register(1), register(1)
 
         advance = running & self.room
@@ -55,7 +58,12 @@ class Sweep(wiring.Component):
             with m.Else():
                 next_row = tap.address + sweep.row_step
                 m.d.sync += [columns_left.eq(sweep.last_column), primed.eq(sweep.joined_rows)]
-                m.d.sync += [tap.address.eq(next_row), address.eq(next_row), y.eq(y + sweep.stride_y), x.eq(tap.x)]
+                m.d.sync += [
+                    tap.address.eq(next_row),
+                    address.eq(next_row),
+                    y.eq(y + sweep.stride_y),
+                    x.eq(tap.x),
+                ]
 
         # The transform gives its last operand a cycle after its last word, so a direct tap must not follow at once.
         needs_gap = sweep.winograd & ~(self.taps.valid & incoming.sweep.winograd)
@@ -66,7 +74,10 @@ class Sweep(wiring.Component):
         with m.If(self.taps.ready):
             m.d.sync += [running.eq(self.taps.valid), tap.eq(incoming)]
             m.d.sync += [address.eq(incoming.address), x.eq(incoming.x)]
-            m.d.sync += [columns_left.eq(incoming.sweep.last_column), positions_left.eq(incoming.sweep.last_position)]
+            m.d.sync += [
+                columns_left.eq(incoming.sweep.last_column),
+                positions_left.eq(incoming.sweep.last_position),
+            ]
             m.d.sync += [partner.eq(0), odd_column.eq(0), primed.eq(0)]
 
         role = Signal(ROLE)
@@ -130,7 +141,7 @@ class InputTransform(wiring.Component):
             with m.If(arrived):
                 m.d.sync += held.eq(Mux(role.ends_column, 0, word))
             with m.If(arrived & role.ends_column):
-                column = add_or_subtract(held, word ^ role.subtract.replicate(WORD_BITS), role.subtract)
+                column = add_or_subtract(held, Mux(role.subtract, ~word, word), role.subtract)
                 m.d.sync += [newest.eq(column), middle.eq(newest), oldest.eq(middle)]
             m.d.sync += [
                 left.eq(Mux(direct, newest, Mux(from_oldest, oldest, middle))),

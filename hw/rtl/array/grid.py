@@ -66,10 +66,17 @@ class Grid(wiring.Component):
         shift, swap = (delayed(m, strobe, OPERANDS_READY - 1) for strobe in (self.shift, self.swap))
         for lane in range(BLOCK):
             shift, swap = delayed(m, shift), delayed(m, swap)
-            weights = self._lane_weights(m, delayed(m, self.weights[lane], OPERANDS_READY + lane), shift, swap)
+            weights = self._lane_weights(
+                m, delayed(m, self.weights[lane], OPERANDS_READY + lane), shift, swap
+            )
             a, b = (self._skewed(m, block[lane], lane) for block in self.operands)
-            factors = [(a + weights[2 * column], b + weights[2 * column + 1]) for column in range(self.outputs)]
-            sums = [self._multiply_add(m, *pair, above) for pair, above in zip([*factors, (a, b)], sums, strict=True)]
+            factors = [
+                (a + weights[2 * column], b + weights[2 * column + 1]) for column in range(self.outputs)
+            ]
+            sums = [
+                self._multiply_add(m, *pair, above)
+                for pair, above in zip([*factors, (a, b)], sums, strict=True)
+            ]
 
         valid = delayed(m, self.issues, SUMS_READY, reset=True)
         ending = delayed(m, recalling, SUMS_READY - OPERANDS_READY)

@@ -41,7 +41,9 @@ class WeightLoader(wiring.Component):
         wants_parameters = job.opens_group & ~has_parameters
         moves = self.weights.valid & self.weights.ready
         m.d.comb += [
-            self.weights.ready.eq(self.passes.valid & Mux(wants_parameters, self.parameter_room, ~self.loaded.valid)),
+            self.weights.ready.eq(
+                self.passes.valid & Mux(wants_parameters, self.parameter_room, ~self.loaded.valid)
+            ),
             self.is_parameter.eq(moves & wants_parameters),
             self.is_weight.eq(moves & ~wants_parameters),
             self.loaded.payload.eq(loaded),
@@ -58,7 +60,12 @@ class WeightLoader(wiring.Component):
             with m.Elif(block_ends & wants_parameters):
                 m.d.sync += [block.eq(0), has_parameters.eq(1)]
             with m.Elif(block_ends):
-                m.d.sync += [block.eq(0), self.loaded.valid.eq(1), loaded.job.eq(job), loaded.column.eq(column)]
+                m.d.sync += [
+                    block.eq(0),
+                    self.loaded.valid.eq(1),
+                    loaded.job.eq(job),
+                    loaded.column.eq(column),
+                ]
                 with m.If(job.winograd & ~column.all()):
                     m.d.sync += column.eq(column + 1)
                 with m.Else():
@@ -89,7 +96,12 @@ class PixelIssuer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         job, pointer = register(PASS), self.operand_pointer
-        pixels_left, last_pixel, last_column, short = register(PIXEL_BITS), register(1), register(1), register(1)
+        pixels_left, last_pixel, last_column, short = (
+            register(PIXEL_BITS),
+            register(1),
+            register(1),
+            register(1),
+        )
         slot, column_pointer = Signal(PIXEL_BITS), Signal(POINTER_BITS)
         results_reserved, has_result_room = Signal(POINTER_BITS), Signal()
         cooling = Signal(SHORTEST_PASS)

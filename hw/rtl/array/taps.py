@@ -80,7 +80,11 @@ class TapGenerator(wiring.Component):
             with m.Elif(columns_left != 0):
                 next_column = column_address + order.dilation_x
                 m.d.sync += [blocks_left.eq(order.last_input_block), columns_left.eq(columns_left - 1)]
-                m.d.sync += [address.eq(next_column), column_address.eq(next_column), x.eq(x + order.dilation_x)]
+                m.d.sync += [
+                    address.eq(next_column),
+                    column_address.eq(next_column),
+                    x.eq(x + order.dilation_x),
+                ]
             with m.Else():
                 start_row(row_address + order.kernel_row_step, y + order.dilation_y, rows_left - 1)
 
@@ -99,7 +103,9 @@ class TapGenerator(wiring.Component):
             with m.State("rewind"):
                 lower = winograd & ~row[0]
                 start_row(
-                    order.address + Mux(lower, order.kernel_row_step, 0), order.y + lower, order.last_kernel_row
+                    order.address + Mux(lower, order.kernel_row_step, 0),
+                    order.y + lower,
+                    order.last_kernel_row,
                 )
                 m.d.sync += [first_pass.eq(1), blank.eq(0)]
                 m.next = "first half"
