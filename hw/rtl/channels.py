@@ -34,7 +34,8 @@ def _send_requests(
         return getattr(axi, prefix + name)
 
     free = gate.open & ~pin("valid")
-    offered, source = Signal(BURST), Signal.like(pin("id"))
+    offered = Signal(BURST)
+    source = Signal.like(pin("id"))
     for rank, request in reversed(list(enumerate(requests))):
         m.d.comb += request.ready.eq(free & ~Cat(other.valid for other in requests[:rank]).any())
         with m.If(request.valid | (rank == len(requests) - 1)):
@@ -47,7 +48,9 @@ def _send_requests(
         outstanding.eq(outstanding + taken - answered),
     ]
 
-    address, last_word, sender = register(32), register(len(offered.last_word)), register(len(source))
+    address = register(32)
+    last_word = register(len(offered.last_word))
+    sender = register(len(source))
     offset = Cat(Const(0, exact_log2(WORD_BYTES)), offered.offset)
     with m.If(~pin("valid")):
         m.d.sync += [
@@ -94,7 +97,8 @@ class WriteChannel(wiring.Component):
         m = Module()
         axi, unit = self.axi, self.unit
         m.submodules.words = words = Queue(unit.word.shape(), WRITE_QUEUE_WORDS, WRITE_SLACK)
-        word, upper = words.head.payload.data.as_value(), Signal()
+        word = words.head.payload.data.as_value()
+        upper = Signal()
         with m.If(axi.wvalid & axi.wready):
             m.d.sync += upper.eq(~upper)
         m.d.comb += [

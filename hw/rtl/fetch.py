@@ -33,7 +33,9 @@ class Fetch(wiring.Component):
         m.submodules.owners = owners = Queue(slot_bits, BUFFERED_CHUNKS * QUEUE_SLOTS)
         fault = response_fault(beat.valid, beat.response, Fault.FETCH_ERROR, Fault.FETCH_ERROR)
 
-        turn, slot, chunk = Signal(range(len(Unit))), register(slot_bits), register(CHUNK_NUMBER_BITS)
+        turn = Signal(range(len(Unit)))
+        slot = register(slot_bits)
+        chunk = register(CHUNK_NUMBER_BITS)
         requested = [Signal(CHUNK_NUMBER_BITS, name=f"{unit.name.lower()}_requested") for unit in Unit]
         hungry = Signal(len(Unit))
         for unit, chunks, words in zip(Unit, requested, self.queues, strict=True):

@@ -35,7 +35,10 @@ class Lane(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.starts = starts = Queue(self.position, BURSTS_OF_A_PORT)
-        upper, lower_half, word, last = Signal(), register(BEAT_BITS), register(WORD.size), register(1)
+        upper = Signal()
+        lower_half = register(BEAT_BITS)
+        word = register(WORD.size)
+        last = register(1)
         taken = self.word.valid & self.word.ready
         m.d.comb += [
             starts.push.eq(self.expect),

@@ -22,7 +22,8 @@ class RegisterFile(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        interrupt_enable, base = Signal(), Signal(32)
+        interrupt_enable = Signal()
+        base = Signal(32)
         m.d.comb += self.frame.base_page.eq(base[PAGE_BITS:])
         m.d.sync += self.irq.eq(interrupt_enable & self.frame.status.done)
         self._write(m, interrupt_enable, base)
@@ -30,7 +31,8 @@ class RegisterFile(wiring.Component):
         return m
 
     def _write(self, m: Module, interrupt_enable: Signal, base: Signal) -> None:
-        axi, writing = self.axi, Signal()
+        axi = self.axi
+        writing = Signal()
         m.d.comb += [axi.awready.eq(writing), axi.wready.eq(writing)]
         m.d.sync += [
             writing.eq(axi.awvalid & axi.wvalid & ~writing & ~axi.bvalid),
@@ -59,7 +61,8 @@ class RegisterFile(wiring.Component):
             **{Register.BUSY + 4 * unit: frame.busy[unit] for unit in Unit},
             **{Register.STALLED + 4 * unit: frame.stalled[unit] for unit in Unit},
         }
-        reading, index = Signal(), Signal.like(axi.araddr[2:])
+        reading = Signal()
+        index = Signal.like(axi.araddr[2:])
         m.d.comb += axi.arready.eq(~reading & ~axi.rvalid)
         m.d.sync += [
             reading.eq(axi.arvalid & axi.arready),

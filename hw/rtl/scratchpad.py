@@ -44,7 +44,8 @@ class Bank(wiring.Component):
         m = Module()
         read, read_index = delayed(m, self.read), delayed(m, self.read_index)
         write, write_index = delayed(m, self.write, reset=True), delayed(m, self.write_index)
-        write_data, read_data = delayed(m, self.write_data), register(WORD.size)
+        write_data = delayed(m, self.write_data)
+        read_data = register(WORD.size)
         start, word = 0, None
         for depth in self._piece_depths():
             piece = memory.Memory(shape=WORD.size, depth=depth, init=[], attrs={"ram_style": "block"})
@@ -106,7 +107,8 @@ class Scratchpad(wiring.Component):
             ]
 
         for port in self.reads:
-            source, word = Signal(self.bank_bits), register(WORD.size)
+            source = Signal(self.bank_bits)
+            word = register(WORD.size)
             m.d.comb += [source.eq(delayed(m, self._bank(port), READ_LATENCY - 1)), port.data.eq(word)]
             m.d.sync += word.eq(Array(bank.read_data for bank in banks)[source])
         return m

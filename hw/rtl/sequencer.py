@@ -39,9 +39,12 @@ class Sequencer(wiring.Component):
         words, unit, progress, length = self.words, self.unit, self.progress, queue_words(self.layout)
         opcode = words.payload[:OPCODE_BITS]
         operands = WAIT(words.payload[OPCODE_BITS : OPCODE_BITS + WAIT.size])
-        gathered, gathering = Signal(range(length + 1)), register(length * QUEUE_WORD_BITS)
-        waiting, wait = Signal(), register(WAIT)
-        ended, illegal = Signal(), Signal()
+        gathered = Signal(range(length + 1))
+        gathering = register(length * QUEUE_WORD_BITS)
+        waiting = Signal()
+        wait = register(WAIT)
+        ended = Signal()
+        illegal = Signal()
 
         with m.If(Array(self.all_retired)[wait.unit] >= wait.retired):
             m.d.sync += waiting.eq(0)
@@ -61,7 +64,9 @@ class Sequencer(wiring.Component):
                 with m.Else():
                     m.d.sync += illegal.eq(1)
 
-        instruction, issued, issuing = register(self.layout), Signal(IN_FLIGHT_BITS), Signal()
+        instruction = register(self.layout)
+        issued = Signal(IN_FLIGHT_BITS)
+        issuing = Signal()
         m.d.sync += issuing.eq(0)
         with m.If(~unit.valid | unit.ready):
             m.d.sync += unit.valid.eq(0)

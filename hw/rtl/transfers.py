@@ -51,7 +51,9 @@ class LoadUnit(wiring.Component):
         _connect_reader(m, reader, self.memory, self.fault)
 
         places, words = walker.places, reader.words
-        place, word, holding = register(PLACE), register(WORD), Signal()
+        place = register(PLACE)
+        word = register(WORD)
+        holding = Signal()
         advance, paired = ~self.write.valid | self.write.ready, places.valid & words.valid
         page = places.payload.address[TABLE_INDEX_BITS:]
         for_table = [page == address >> TABLE_INDEX_BITS for address in TABLE_ADDRESSES.values()]
@@ -92,7 +94,8 @@ class WeightsUnit(wiring.Component):
         _feed(m, self.unit, walker.walks)
         _connect_reader(m, reader, self.memory, self.fault)
 
-        bursts, word = walker.bursts, register(WORD)
+        bursts = walker.bursts
+        word = register(WORD)
         m.d.comb += [
             reader.bursts.valid.eq(bursts.valid & ends.room),
             reader.bursts.payload.eq(bursts.payload),
@@ -134,8 +137,11 @@ class StoreUnit(wiring.Component):
 
     def _read_words(self, m: Module, dealer: Dealer, places: Any) -> Value:
         """Sends the words of each burst that is dealt to its port. Returns whether it can take another."""
-        reading, port, last_word = Signal(), register(1), register(BURST_WORD_BITS)
-        address, tag = register(len(self.read.address)), register(data.StructLayout({"port": 1, "last": 1}))
+        reading = Signal()
+        port = register(1)
+        last_word = register(BURST_WORD_BITS)
+        address = register(len(self.read.address))
+        tag = register(data.StructLayout({"port": 1, "last": 1}))
         advance = ~self.read.valid | self.read.ready
         wanted = reading & Mux(port, self.memory[1].room, self.memory[0].room)
         stepping = places.valid & places.ready
@@ -153,7 +159,9 @@ class StoreUnit(wiring.Component):
             ]
 
         # One more burst waits here, so that the scratchpad's grant does not reach back to the AXI ports.
-        waiting, next_port, next_last_word = Signal(), register(1), register(BURST_WORD_BITS)
+        waiting = Signal()
+        next_port = register(1)
+        next_last_word = register(BURST_WORD_BITS)
         with m.If(~reading | stepping & (last_word == 0)):
             m.d.sync += [reading.eq(waiting), port.eq(next_port), last_word.eq(next_last_word), waiting.eq(0)]
         with m.Elif(stepping):

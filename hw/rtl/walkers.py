@@ -53,12 +53,15 @@ class LoopNest(wiring.Component):
                     m.d.sync += [count.eq(count + 1), level.eq(depth)]
 
         # The step travels in the place of the address, which it becomes.
-        step, step_level, stepping = register(visits.payload.shape()), register(len(level)), Signal()
+        step = register(visits.payload.shape())
+        step_level = register(len(level))
+        stepping = Signal()
         steps = [*(walk[f"{loop}_step"] for loop in self.loops), walk[self.origin]]
         starts = [register(len(step.address), f"{loop}_start") for loop in self.loops]
         address = Signal.like(step.address)
         m.d.comb += address.eq(Array([*starts, 0])[step_level] + step.address)
-        final, carried = register(1), register(step.carried.shape())
+        final = register(1)
+        carried = register(step.carried.shape())
         with m.If(advance):
             m.d.sync += [
                 stepping.eq(self.walks.valid),
@@ -88,7 +91,9 @@ class MemoryWalker(wiring.Component):
         m.submodules.loops = loops = LoopNest(MEMORY_WALK, "offset", ("run", "row"), "last_word")
         wiring.connect(m, wiring.flipped(self.walks), loops.walks)
 
-        cutting, rest, burst = Signal(), register(loops.visits.payload.shape()), register(BURST)
+        cutting = Signal()
+        rest = register(loops.visits.payload.shape())
+        burst = register(BURST)
         offset, last_word = rest.address, rest.carried
         skipped = offset[:BURST_WORD_BITS]
         fits = (last_word[BURST_WORD_BITS:] == 0) & (last_word[:BURST_WORD_BITS] <= ~skipped)
@@ -118,7 +123,8 @@ class ScratchpadWalker(wiring.Component):
         m = Module()
         m.submodules.loops = loops = LoopNest(SCRATCHPAD_WALK, "address", ("column", "block", "row"), "ring")
         wiring.connect(m, wiring.flipped(self.walks), loops.walks)
-        visit, place = loops.visits.payload, register(PLACE)
+        visit = loops.visits.payload
+        place = register(PLACE)
         m.d.comb += [
             loops.visits.ready.eq(~self.places.valid | self.places.ready),
             self.places.payload.eq(place),
