@@ -274,5 +274,5 @@ async def equals_golden(dut, case):
 
 def test_every_mode_equals_golden():
     run_bench(
-        VectorEngine(Architecture(24, 512, 8, 384)), __name__, testcase="equals_golden", env={"PROGRAMS": "3"}
+        VectorEngine(Architecture(24, 512, 8, 384)), __name__, testcase="equals_golden", env={"PROGRAMS": "4"}
     )

@@ -1,6 +1,6 @@
 """Reads each job's parameters, up to SLOTS jobs ahead of the arithmetic."""
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -8,7 +8,7 @@ from accelc.golden.widths import BLOCK
 from accelc.hw.isa.common import ADDRESS_BITS
 from accelc.hw.isa.vector import COEFFICIENTS, LANES, MULTIPLIERS, SLOT_WEIGHTS, SLOTS, VECTOR, Mode
 from accelc.hw.rtl.pipeline import register
-from accelc.hw.rtl.vector.layouts import SLOT, STEP, Kind
+from accelc.hw.rtl.vector.layouts import PORTS, SLOT, STEP, Kind
 
 
 class ParameterReader(wiring.Component):
@@ -27,7 +27,7 @@ class ParameterReader(wiring.Component):
         instruction, step = self.instructions.payload, self.steps.payload
         winograd, warp = instruction.mode == Mode.WINOGRAD, instruction.mode == Mode.WARP
         job, index = Signal.like(instruction.last.job), Signal.like(step.tag.index)
-        address = register(ADDRESS_BITS)
+        address, reading, wanted, ending = register(ADDRESS_BITS), Signal(Kind), Signal(PORTS), Signal()
         held = Signal(range(SLOTS + 1))
         claims, first_job, last_was_large = Signal(), Signal(init=1), Signal()
 
@@ -38,22 +38,25 @@ class ParameterReader(wiring.Component):
         m.d.comb += [
             self.busy.eq(held != 0),
             step.addresses[0].eq(address),
-            step.addresses[1].eq(address + 1),
+            step.addresses[1].eq(
+                Mux(reading == Kind.COEFFICIENT, instruction.second.walk.start, address + 1)
+            ),
+            step.wanted.eq(wanted),
+            step.tag.kind.eq(reading),
             step.tag.index.eq(index),
+            step.tag.ends_job.eq(ending),
         ]
 
-        def read(kind: Kind, words: object, count: object, then: str, ends_job: object = 0) -> None:
+        def read(
+            kind: Kind, words: Value | int, count: Value | int, then: str, ends_job: Value | int = 0
+        ) -> None:
             last = index + 1 == count
-            m.d.comb += [
-                self.steps.valid.eq(1),
-                step.tag.kind.eq(kind),
-                step.tag.ends_job.eq(last & ends_job),
-            ]
+            m.d.comb += [self.steps.valid.eq(1), reading.eq(kind), ending.eq(last & ends_job)]
             with m.If(self.steps.ready):
                 m.d.sync += [address.eq(address + words), index.eq(Mux(last, 0, index + 1))]
                 with m.If(last):
                     m.next = then
-                with m.If(last & ends_job):
+                with m.If(ending):
                     m.next = "done"
 
         with m.FSM():
@@ -66,17 +69,14 @@ class ParameterReader(wiring.Component):
                 with m.If(first_job & warp):
                     m.next = "coefficients"
             with m.State("coefficients"):
-                m.d.comb += [
-                    step.addresses[1].eq(instruction.second.walk.start),
-                    step.wanted.eq(Mux(instruction.warp.theta, 0b11, 0b01)),
-                ]
+                m.d.comb += wanted.eq(Mux(instruction.warp.theta, 0b11, 0b01))
                 read(Kind.COEFFICIENT, 1, COEFFICIENTS, "channels")
             with m.State("channels"):
-                m.d.comb += step.wanted.eq(Mux(self.winograd, 0b01, 0b11))
+                m.d.comb += wanted.eq(Mux(self.winograd, 0b01, 0b11))
                 count = Mux(self.winograd, BLOCK, MULTIPLIERS // LANES)
                 read(Kind.CHANNELS, Mux(self.winograd, 1, 2), count, "weights", instruction.weights == 0)
             with m.State("weights"):
-                m.d.comb += step.wanted.eq(0b11)
+                m.d.comb += wanted.eq(0b11)
                 read(Kind.WEIGHTS, 2, instruction.weights, "done", 1)
             with m.State("done"):
                 last_job = job == instruction.last.job

@@ -122,6 +122,7 @@ class Walker(wiring.Component):
         right = ~(instruction.short_column & self._at_last("column"))
         blocks = Mux(self._owned(), Cat(1, self._second_block()), 0)
         m.d.comb += [
+            tag.kind.eq(Mux(multiplies & from_second, Kind.WEIGHTS, Kind.PIXELS)),
             tag.index.eq(tap),
             tag.weighted.eq(~self._is(Mode.MAXIMUM, Mode.WARP)),
             tag.maximum.eq(self._is(Mode.MAXIMUM)),
@@ -130,8 +131,6 @@ class Walker(wiring.Component):
             tag.kept.eq(Mux(winograd, Cat(1, lower, right, lower & right), blocks)),
             tag.ends_job.eq(ends_pixel & self._at_last("row", "column")),
         ]
-        with m.If(multiplies & from_second):
-            m.d.comb += tag.kind.eq(Kind.WEIGHTS)
         return tag
 
     def _read_addresses(self, m: Module, from_second: Value) -> Value:
