@@ -24,8 +24,8 @@ from accelc.golden.graph import (
     Warp,
     Window,
 )
-from accelc.golden.widths import BLOCK, POST_SHIFT_BITS
-from accelc.hw.isa.common import ADDRESS_BITS
+from accelc.golden.widths import BLOCK, MAX_DEPTHWISE_TAPS, POST_SHIFT_BITS
+from accelc.hw.isa.common import ADDRESS_BITS, queue_words
 from accelc.hw.isa.encoding import Fields
 from accelc.hw.isa.vector import (
     COEFFICIENT,
@@ -35,17 +35,28 @@ from accelc.hw.isa.vector import (
     MOVES,
     MULTIPLIERS,
     POSITION_BITS,
+    SLOT_WEIGHTS,
+    VECTOR,
     WINOGRAD_ROWS,
     Mode,
 )
 from accelc.hw.layout import blocks_of
 
-LATENCY = 40
-"""Cycles from the end of an instruction's occupancy until it retires."""
+# These are measured on the RTL, and tests/hw/test_vector_engine.py holds them to it.
+LATENCY = 37
+"""Cycles from the end of an instruction's occupancy until it retires. `latency` gives each mode's own."""
+WINOGRAD_LATENCY = 64
+DRAIN_CYCLES = 18
+"""What a job that runs alone waits for the one before."""
+WARP_START_CYCLES = 18
+MODE_CHANGE_CYCLES = 31
+"""The mean loss at each change between Winograd and any other mode."""
 
 WORD_CYCLES = BLOCK // LANES
 TILE_CYCLES = 4 * WORD_CYCLES
 CHANNEL_STEPS = MULTIPLIERS // LANES
+COLUMN_PAIR_STEPS = 4
+FETCH_CYCLES = queue_words(VECTOR) + 1
 WINOGRAD_WORDS = 3 * BLOCK
 
 _DOUBLE_G = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, -2]])
@@ -115,25 +126,46 @@ def parameter_bytes(op: Layer, stage: OutputStage, winograd: bool, blocks: range
     return header.tobytes() + np.concatenate(rows, axis=1).tobytes()
 
 
-def _pixel_cycles(op: Layer, blocks: int) -> int:
-    taps = _taps(op)
-    return blocks // 2 * max(taps, 2 * WORD_CYCLES) + blocks % 2 * max(taps, WORD_CYCLES)
-
-
 def compute_bound(op: Layer, winograd: bool) -> int:
     channels, height, width = op.shape
+    blocks, taps = blocks_of(channels), _taps(op)
     if winograd:
-        return blocks_of(channels) * _halves(height) * _halves(width) * TILE_CYCLES
-    return height * width * _pixel_cycles(op, blocks_of(channels))
+        return blocks * _halves(height) * _halves(width) * TILE_CYCLES
+    return height * width * (blocks // 2 * max(taps, 2 * WORD_CYCLES) + blocks % 2 * max(taps, WORD_CYCLES))
 
 
 def instruction_cycles(
     op: Layer, winograd: bool, rows: int, blocks: int, columns: int, bands: int = 1
 ) -> int:
-    """One instruction's share of a run of such instructions. For a warp, the mean over its `bands`."""
+    """One instruction's share of a run of such instructions.
+
+    Each job waits for the output stage or for the read ports, whichever is slower. For a warp this is the
+    mean over its `bands`, and over the places where such a tile can start.
+    """
     if winograd:
-        return blocks * _halves(rows) * _halves(columns) * TILE_CYCLES
-    return rows * columns * _pixel_cycles(op, blocks) + _halves(blocks) * (CHANNEL_STEPS + _weight_count(op))
+        rows, columns = _halves(rows), _halves(columns)
+        reads = rows * (columns + 1) * COLUMN_PAIR_STEPS + 2 * BLOCK
+        return blocks * max(rows * columns * TILE_CYCLES, reads)
+    pixels, weights = rows * columns, _weight_count(op)
+    reads = pixels * _taps(op) + CHANNEL_STEPS + weights
+    if isinstance(op, Warp):
+        # A pixel of another band takes one cycle, and so does each row and column ahead of the tile.
+        job = (reads + (bands - 1) * (pixels + rows)) // bands
+        seek = (op.shape.height - rows + op.shape.width - columns) // 2
+        return DRAIN_CYCLES + WARP_START_CYCLES + seek + _halves(blocks) * job
+    if weights > SLOT_WEIGHTS:
+        reads += DRAIN_CYCLES
+    cycles = blocks // 2 * max(reads, 2 * pixels * WORD_CYCLES) + blocks % 2 * max(
+        reads, pixels * WORD_CYCLES
+    )
+    return max(cycles, FETCH_CYCLES)
+
+
+def latency(op: Layer, winograd: bool) -> int:
+    if winograd:
+        return WINOGRAD_LATENCY
+    runs_alone = isinstance(op, Warp) or _weight_count(op) > SLOT_WEIGHTS
+    return LATENCY - DRAIN_CYCLES * runs_alone
 
 
 def _walk(start: int, steps: Sequence[int], last: Mapping[str, int], bits: int) -> dict[str, int]:
@@ -229,6 +261,10 @@ def _pair_fields(nest: _Nest, gate: bool, tile: Box, first: Buffer, second: Buff
 
 def _mode(op: Layer, winograd: bool, source_shapes: Sequence[Shape]) -> tuple[Mode, int, int]:
     """The mode, and the counts of the two kernel loops."""
+    if winograd and not (isinstance(op, Depthwise) and op.window.suits_winograd):
+        raise ValueError(f"{op.name} does not suit Winograd")
+    if _weight_count(op) > MAX_DEPTHWISE_TAPS:
+        raise ValueError(f"{op.name} has more than {MAX_DEPTHWISE_TAPS} weights a channel")
     match op:
         case Depthwise() if winograd:
             return Mode.WINOGRAD, 2, 2

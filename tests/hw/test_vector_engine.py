@@ -1,253 +1,21 @@
 """Seeded random layers and tiles, through the lowering and the RTL, against golden."""
 
-import os
-from dataclasses import replace
-from itertools import pairwise
-
 import cocotb
 import numpy as np
-from unit_bench import ScratchpadModel, UnitDriver, load_table, run_units
+import pytest
+from cocotb.triggers import FallingEdge
+from unit_bench import load_table
+from vector_programs import CASES, SAME_3X3, TABLE, Program, depthwise, layer, part, whole
 
 from accelc.compiler.schedule import vector_kernels
 from accelc.compiler.schedule.buffers import Box, Buffer
 from accelc.compiler.schedule.stage_parameters import table_bytes
-from accelc.compiler.schedule.vector_kernels import Band
-from accelc.golden.accumulators import accumulate
-from accelc.golden.graph import Add, Axis, Depthwise, MaxPool, Multiply, OutputStage, Shape, Warp, Window
-from accelc.golden.output_stage import SEGMENTS, WIDE_MAX, WIDE_MIN, finish
+from accelc.golden.graph import Add, Axis, MaxPool, Multiply, OutputStage, Shape, Warp, Window
 from accelc.golden.warp import PIXEL
-from accelc.golden.widths import BLOCK, MAX_DEPTHWISE_TAPS
 from accelc.hw.architecture import Architecture
-from accelc.hw.isa.encoding import encode
-from accelc.hw.isa.vector import VECTOR
-from accelc.hw.layout import blocks_of
+from accelc.hw.isa.common import SIZE_BITS
 from accelc.hw.rtl.vector.engine import VectorEngine
 from accelc.sim.bench import run_bench, start_and_reset
-
-TABLE = np.random.default_rng(0).integers([-(1 << 19), -(1 << 13)], [1 << 19, 1 << 13], (SEGMENTS, 2))
-SAME_3X3 = Window(Axis(3, pad=1), Axis(3, pad=1))
-
-
-def words(rng, shape, lowest=-32768):
-    """Any words, or only the extremes, or small ones that meet rounding ties."""
-    choices = (
-        rng.integers(lowest, 32768, shape),
-        rng.choice([lowest, 32767], shape),
-        rng.integers(-3, 4, shape),
-    )
-    return choices[rng.choice(3, p=[0.6, 0.25, 0.15])]
-
-
-def layer(kind, rng, shape, sources=1, **details):
-    return kind(name="op", sources=("a", "b")[:sources], shape=shape, bias=np.zeros(shape[0], int), **details)
-
-
-def depthwise(rng, shape, window, shared=False):
-    kernel = (1, 1) if shared else (window.rows.kernel, window.columns.kernel)
-    return layer(Depthwise, rng, shape, window=window, weights=words(rng, (shape[0], *kernel), -32767))
-
-
-def random_shape(rng, largest=9):
-    return Shape(int(rng.integers(1, 44)), *(int(size) for size in rng.integers(1, largest + 1, 2)))
-
-
-def sizes_for(rng, source, window):
-    """From no padding after the map to more than a whole window of it."""
-    ends = (
-        size + axis.pad - axis.extent + rng.integers(axis.extent + 1)
-        for size, axis in zip(source[1:], window, strict=True)
-    )
-    return Shape(
-        source[0], *(int(max(end, 0)) // axis.stride + 1 for end, axis in zip(ends, window, strict=True))
-    )
-
-
-def random_window(rng, kernel):
-    return Window(*(Axis(*map(int, rng.integers([1, 1, 1, -1], [kernel + 1, 4, 3, 4]))) for _ in range(2)))
-
-
-def filter_case(rng):
-    source, window = random_shape(rng), random_window(rng, 4)
-    return depthwise(rng, sizes_for(rng, source, window), window, rng.random() < 0.2), [source], False
-
-
-def large_filter_case(rng):
-    rows = int(rng.choice([1, 5, 7, 8]))
-    columns = int(rng.choice([17 // rows + 1, MAX_DEPTHWISE_TAPS // rows]))
-    source = Shape(int(rng.integers(1, 44)), rows + 1, columns)
-    return depthwise(rng, Shape(source[0], 2, 2), Window(Axis(rows), Axis(columns, pad=1))), [source], False
-
-
-def mean_case(rng):
-    source = Shape(int(rng.integers(1, 25)), *map(int, rng.permutation([2, rng.integers(65, 300)])))
-    window = Window(*(Axis(size if size > 2 else 1) for size in source[1:]))
-    shape = Shape(source[0], *(1 if size > 2 else size for size in source[1:]))
-    return depthwise(rng, shape, window, shared=True), [source], False
-
-
-def winograd_case(rng):
-    source = random_shape(rng, 12)
-    window = Window(*(Axis(3, pad=int(rng.choice([1, 1, 0, 2, 4, -1]))) for _ in range(2)))
-    return depthwise(rng, sizes_for(rng, source, window), window), [source], True
-
-
-def max_pool_case(rng):
-    source, window = random_shape(rng), random_window(rng, 3)
-    return layer(MaxPool, rng, sizes_for(rng, source, window), window=window), [source], False
-
-
-def add_case(rng):
-    shape = random_shape(rng)
-    return layer(Add, rng, shape, 2, weights=words(rng, (shape[0], 2), -32767)), [shape, shape], False
-
-
-def multiply_case(rng):
-    shape = random_shape(rng)
-    return (
-        layer(Multiply, rng, shape, 2),
-        [shape, shape if rng.random() < 0.5 else Shape(shape[0], 1, 1)],
-        False,
-    )
-
-
-def warp_case(rng):
-    source = random_shape(rng)
-    shape = random_shape(rng)._replace(channels=source.channels)
-    grain = int(rng.choice([1, PIXEL // 2, PIXEL]))
-    reach = np.array([1.5, 1, 4, 1, 1.5, 4]) * PIXEL * rng.choice([1, 20000], p=[0.9, 0.1])
-    offsets = (rng.uniform(-0.6, 1, 6) * reach).astype(int) // grain * grain
-    shifts = rng.integers(0, 6, 6) if rng.random() < 0.8 else rng.integers(0, [18, 18, 23, 18, 18, 23])
-    sources = [source, Shape(6, 1, 1)][: rng.integers(1, 3)]
-    op = layer(Warp, rng, shape, len(sources), offsets=offsets, shifts=shifts, clamp=bool(rng.integers(2)))
-    return op, sources, False
-
-
-CASES = (
-    filter_case,
-    large_filter_case,
-    mean_case,
-    winograd_case,
-    max_pool_case,
-    add_case,
-    multiply_case,
-    warp_case,
-)
-
-
-def fit_stage(rng, op, sums):
-    """A bias and a stage that keep the accumulator's bits in sight, and saturate now and then."""
-    bits = np.log2(np.abs(sums).max(axis=(1, 2)) + 1).astype(int)
-    shift = (bits - rng.choice([14, 15, 16], len(bits), p=[0.85, 0.1, 0.05])).clip(0)
-    post_shift = rng.integers(0, shift.clip(0, 7) + 1)
-    low, high = (WIDE_MIN, WIDE_MAX) if rng.random() < 0.7 else sorted(rng.integers(-(1 << 17), 1 << 17, 2))
-    stage = OutputStage(shift - post_shift, post_shift, low, high, TABLE if rng.random() < 0.2 else None)
-    return replace(op, bias=rng.integers(-(1 << bits), 1 << bits) >> 2), stage
-
-
-def part(rng, size):
-    return (
-        range(size)
-        if rng.random() < 0.5
-        else range(*map(int, sorted(rng.choice(size + 1, 2, replace=False))))
-    )
-
-
-def whole(shape):
-    return Box(range(shape.height), range(blocks_of(shape.channels)), range(shape.width))
-
-
-def needed_box(op, tile, shape):
-    if not isinstance(op, Depthwise | MaxPool):
-        return tile if shape == op.shape else whole(shape)._replace(blocks=tile.blocks)
-    rows, columns = (
-        range(
-            max(span[0] * axis.stride - axis.pad, 0),
-            min(span[-1] * axis.stride - axis.pad + axis.extent, size),
-        )
-        for span, axis, size in zip((tile.rows, tile.columns), op.window, shape[1:], strict=True)
-    )
-    return Box(rows, tile.blocks, columns)
-
-
-class Program:
-    """Instructions with buffers of their own, and what each must have written when it retires."""
-
-    def __init__(self, dut, rng, *, tidy=False, **scratchpad):
-        self.dut, self.rng, self.tidy = dut, rng, tidy
-        self.scratchpad = ScratchpadModel(dut, ["reads__0", "reads__1"], "write", **scratchpad)
-        self.driver = UnitDriver(dut, idle=0 if tidy else rng.choice([0, 0.9]))
-        self.free, self.saturations, self.due = 0, 0, []
-
-    def allocate(self, count):
-        self.free += count
-        return self.free - count
-
-    def buffer(self, box, *, wraps=True):
-        """Steps are odd if `tidy`, as the scheduler's are never multiples of the banks, and else anything."""
-        spare = (0,) * 5 if self.tidy else map(int, self.rng.integers(0, 3, 5))
-        extra_rows, blocks_before, columns_before, block_gap, row_gap = spare
-        blocks = range(max(box.blocks.start - blocks_before, 0), box.blocks.stop)
-        columns = range(
-            max(box.columns.start - columns_before, 0), max(box.columns.stop, box.columns.start + 1)
-        )
-        block_step = (len(columns) + block_gap) | self.tidy
-        row_step = (len(blocks) * block_step + row_gap) | self.tidy
-        rows = max(len(box.rows), 1) + extra_rows * wraps
-        return Buffer(self.allocate(rows * row_step), rows, blocks, columns, block_step, row_step)
-
-    def source(self, tensor, box):
-        buffer = self.buffer(box)
-        self.scratchpad.put(buffer, tensor, box)
-        return buffer
-
-    def bands(self, tensor, blocks, count):
-        height = tensor.shape[1]
-        cuts = self.rng.choice(np.arange(1, height - 1), min(count - 1, max(height - 2, 0)), replace=False)
-        for start, last in pairwise([0, *sorted(map(int, cuts)), height - 1]):
-            box = Box(range(last + 1 - start), blocks, range(tensor.shape[2]))
-            buffer = self.buffer(box, wraps=False)
-            self.scratchpad.put(buffer, tensor[:, start:], box)
-            yield buffer, Band(range(start, last + 1), start == 0, last == height - 1)
-
-    def add(self, op, shapes, winograd, tile, bands=1):
-        tensors = [words(self.rng, shape).astype(np.int16) for shape in shapes]
-        sums = accumulate(op, tensors)
-        op, stage = fit_stage(self.rng, op, sums)
-        channels = slice(tile.blocks.start * BLOCK, tile.blocks.stop * BLOCK)
-        self.saturations += finish(sums[channels, tile.rows][:, :, tile.columns], op.bias, stage, channels)[1]
-
-        content = vector_kernels.parameter_bytes(op, stage, winograd, tile.blocks)
-        count = vector_kernels.parameter_words(op, winograd, len(tile.blocks))
-        assert len(content) == 2 * BLOCK * count
-        self.scratchpad.put_bytes(parameters := self.allocate(count), content)
-        if isinstance(op, Warp):
-            theta = [self.source(tensor, whole(Shape(6, 1, 1))) for tensor in tensors[1:]]
-            runs = [([buffer, *theta], band) for buffer, band in self.bands(tensors[0], tile.blocks, bands)]
-        else:
-            pairs = zip(tensors, shapes, strict=True)
-            runs = [([self.source(tensor, needed_box(op, tile, shape)) for tensor, shape in pairs], None)]
-        destination = self.buffer(tile)
-        for sources, band in runs:
-            fields = vector_kernels.instruction(
-                op, stage, winograd, tile, sources, destination, parameters, band, source_shapes=shapes
-            )
-            self.driver.waiting.append(encode(VECTOR, fields))
-            self.due.append(set())
-        self.due[-1] = self.scratchpad.expect(destination, finish(sums, op.bias, stage)[0], tile)
-
-    async def run(self):
-        counted = checked = 0
-
-        def check():
-            nonlocal counted, checked
-            counted += int(self.dut.saturations.value)
-            if len(self.driver.retired_at) > checked:
-                assert self.due[checked].isdisjoint(self.scratchpad.expected), f"{checked} retires too soon"
-                checked += 1
-
-        await run_units(self.dut, self.scratchpad, [self.driver], cycle_limit=200_000, each_cycle=check)
-        assert counted == self.saturations
-        return self.driver.retired_at
 
 
 async def start(dut):
@@ -256,23 +24,122 @@ async def start(dut):
     await load_table(dut, table_bytes(TABLE))
 
 
+def random_program(dut, makers, seed):
+    rng = np.random.default_rng(seed)
+    refusals = {"write": (1 / 8, 0.8, 0)[seed % 3]}
+    program = Program(dut, rng, banks=(8, 4)[seed % 2], refusals=refusals, seed=seed)
+    program.allocate(int(rng.integers(40_000)))
+    for _ in range(12):
+        op, shapes, winograd = rng.choice(makers)(rng)
+        tile = Box(*(part(rng, len(span)) for span in whole(op.shape)))
+        program.add(op, shapes, winograd, tile, bands=int(rng.integers(1, 4)))
+    return program
+
+
 @cocotb.test()
-@cocotb.parametrize(case=[*(case.__name__ for case in CASES), "mixed"])
-async def equals_golden(dut, case):
+@cocotb.parametrize(maker=CASES)
+async def each_mode_equals_golden(dut, maker):
     await start(dut)
-    makers = [maker for maker in CASES if case in ("mixed", maker.__name__)]
-    for seed in range(int(os.environ["PROGRAMS"]) * (4 if case == "mixed" else 1)):
-        rng = np.random.default_rng(seed)
-        refusals = {"write": (1 / 8, 0.8, 0)[seed % 3]}
-        program = Program(dut, rng, banks=(8, 4)[seed % 2], refusals=refusals, seed=seed)
-        for _ in range(12):
-            op, shapes, winograd = rng.choice(makers)(rng)
-            tile = Box(*(part(rng, len(span)) for span in whole(op.shape)))
-            program.add(op, shapes, winograd, tile, bands=int(rng.integers(1, 4)))
-        await program.run()
+    for seed in range(6):
+        await random_program(dut, [maker], seed).run()
 
 
-def test_every_mode_equals_golden():
-    run_bench(
-        VectorEngine(Architecture(24, 512, 8, 384)), __name__, testcase="equals_golden", env={"PROGRAMS": "4"}
-    )
+@cocotb.test()
+async def modes_follow_each_other(dut):
+    await start(dut)
+    for seed in range(18):
+        await random_program(dut, CASES, seed).run()
+
+
+@cocotb.test()
+async def one_cycle_of_reset_abandons_everything(dut):
+    await start(dut)
+    for seed in range(8):
+        program = random_program(dut, CASES, seed)
+        with pytest.raises(AssertionError, match="no end after"):
+            await program.run(cycle_limit=100 + 7 * seed)
+        dut.rst.value = 1
+        await FallingEdge(dut.clk)
+        dut.rst.value = dut.unit__valid.value = 0
+        await random_program(dut, CASES, seed + 100).run()
+
+
+@cocotb.test()
+@cocotb.parametrize(axis=[0, 1])
+async def the_longest_maps_work(dut, axis):
+    await start(dut)
+    rng, longest = np.random.default_rng(axis), (1 << SIZE_BITS) - 1
+    shape = Shape(3, longest, 1) if axis == 0 else Shape(3, 1, longest)
+    end = Box(range(shape.height)[-9:], range(1), range(shape.width)[-9:])
+    mean = Window(*(Axis(size) for size in shape[1:]))
+    program = Program(dut, rng, tidy=True)
+    program.add(depthwise(rng, Shape(3, 1, 1), mean, shared=True), [shape], False, whole(Shape(3, 1, 1)))
+    for winograd in (False, True):
+        program.add(depthwise(rng, shape, SAME_3X3), [shape], winograd, end)
+    for clamp in (False, True):
+        offsets = np.array([PIXEL + 300, 20, 0, 20, PIXEL + 300, 0])
+        program.add(layer(Warp, shape, offsets=offsets, clamp=clamp), [shape], False, end, bands=2)
+    await program.run()
+
+
+def timed_cases(rng, shape):
+    """Each with its sources' shapes, and whether it uses Winograd."""
+    double = Shape(shape.channels, 2 * shape.height, 2 * shape.width)
+    nearly_identity = np.array([PIXEL, 999, 5, 999, PIXEL, 5])
+    yield depthwise(rng, shape, SAME_3X3), [shape], True
+    yield depthwise(rng, shape, Window(Axis(3, 2, 1, 1), Axis(3, 2, 1, 1))), [double], False
+    yield depthwise(rng, shape, Window(Axis(5, pad=2), Axis(5, pad=2))), [shape], False
+    yield layer(MaxPool, shape, window=Window(Axis(2, 2), Axis(2, 2))), [double], False
+    yield layer(Add, shape, 2, weights=np.ones((shape.channels, 2), int)), [shape, shape], False
+    yield layer(Multiply, shape, 2), [shape, Shape(shape.channels, 1, 1)], False
+    yield layer(Warp, shape, offsets=nearly_identity), [shape], False
+
+
+async def time_rounds(dut, cases, bands=1):
+    """When the first round of these instructions has retired, and how long each later one takes."""
+    program = Program(dut, np.random.default_rng(0), tidy=True, refusals={"write": 1 / 8})
+    for op, shapes, winograd in cases * 4:
+        program.add(op, shapes, winograd, whole(op.shape), bands)
+    rounds = (await program.run())[::-1][:: len(cases) * bands][::-1]
+    return rounds[0], (rounds[3] - rounds[1]) / 2
+
+
+def modelled(op, _, winograd, bands=1):
+    return bands * vector_kernels.instruction_cycles(op, winograd, *map(len, whole(op.shape)), bands)
+
+
+@cocotb.test()
+@cocotb.parametrize(shape=[Shape(48, 7, 7), Shape(24, 2, 26), Shape(128, 2, 2)])
+async def takes_the_modelled_time(dut, shape):
+    await start(dut)
+    cases = list(timed_cases(np.random.default_rng(0), shape))
+    for case in cases:
+        first, period = await time_rounds(dut, [case])
+        assert period == pytest.approx(modelled(*case), rel=0.03), case
+        assert first - period == pytest.approx(vector_kernels.latency(case[0], case[2]), rel=0.3), case
+        assert period >= vector_kernels.compute_bound(case[0], case[2]) - 1
+    tiles, add = cases[0], cases[4]
+    _, period = await time_rounds(dut, [tiles, add])
+    changes = 2 * vector_kernels.MODE_CHANGE_CYCLES
+    assert period == pytest.approx(modelled(*tiles) + modelled(*add) + changes, rel=0.03)
+
+
+@cocotb.test()
+async def pixels_of_other_bands_are_quick(dut):
+    await start(dut)
+    *_, warp = timed_cases(np.random.default_rng(0), Shape(16, 24, 26))
+    _, period = await time_rounds(dut, [warp], bands=3)
+    assert period == pytest.approx(modelled(*warp, bands=3), rel=0.05)
+
+
+def test_the_vector_unit():
+    run_bench(VectorEngine(Architecture(24, 512, 8, 384)), __name__)
+
+
+@pytest.mark.parametrize(("kernel", "winograd"), [(9, False), (5, True)])
+def test_a_kernel_that_the_mode_cannot_run_is_refused(kernel, winograd):
+    shape, box = Shape(8, 1, 1), whole(Shape(8, 1, 1))
+    op = depthwise(np.random.default_rng(0), shape, Window(Axis(kernel), Axis(kernel)))
+    stage, buffer = OutputStage(np.zeros(8), np.zeros(8), 0, 0), Buffer(0, 1, box.blocks, box.columns, 1, 1)
+    with pytest.raises(ValueError, match="^op "):
+        vector_kernels.instruction(op, stage, winograd, box, [buffer], buffer, 0, source_shapes=[shape])

@@ -138,10 +138,7 @@ class Datapath(wiring.Component):
     def _multiply(self, m: Module, operands: list[Value], weights: list[Value], pixels: Value) -> list[Value]:
         """Each of these is one DSP: pre-adder, multiplier and accumulator."""
         tag = self.arrival.tag
-        # Winograd mode has no factor, so bit 0 is always zero. Were it a constant, Yosys would split it off
-        # the adder, which would then no longer match the DSP's.
-        scaled = Cat(self.winograd & tag.factor[0], Const(0, LOW_WEIGHT_BITS - 1), tag.factor)
-        factor = delayed(m, staged(m, scaled, "factor", clear=~pixels), OPERAND_CYCLE - 1)
+        factor = delayed(m, staged(m, tag.factor, "factor", clear=~pixels), OPERAND_CYCLE - 1)
         restarts = delayed(m, self.winograd | (pixels & (tag.first | tag.maximum)), SUM_CYCLE - 1)
         sums: list[Value] = []
         for index, (operand, weight) in enumerate(zip(operands, weights, strict=True)):
@@ -154,7 +151,9 @@ class Datapath(wiring.Component):
             if index >= BLOCK:
                 operand, weight = delayed(m, operand, LATE_CYCLES), delayed(m, weight, LATE_CYCLES)
                 start = staged(m, sums[index % SIDE], "start", clear=~self.winograd)
-            weight = staged(m, weight + Cat(factor, Const(0)).as_signed(), "weight")
+            weight = staged(
+                m, weight + Cat(Const(0, LOW_WEIGHT_BITS), factor, Const(0)).as_signed(), "weight"
+            )
             product = staged(m, weight * delayed(m, operand), "product")
             sums.append(total := register(signed(ACCUMULATOR_BITS + LOW_WEIGHT_BITS), "sum"))
             m.d.sync += total.eq(Mux(restarts, start, total) + product)
