@@ -69,6 +69,7 @@ def run(**arguments: Any) -> Result:
 @click.argument("inputs", type=PATH, metavar="[INPUT]", required=False)
 @click.option("--backend", type=click.Choice(["rtl", "cocotb"]), default="rtl", show_default=True)
 @click.option("--float", "against_float", is_flag=True, help="Also list each layer's SQNR against float.")
+@click.option("--profile", is_flag=True, help="List each layer's cycles, and write a timeline for Perfetto.")
 @click.option("--waveform", type=PATH, help="A VCD file to write for the first frame.")
 @reports
 @takes_image_options

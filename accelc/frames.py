@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from accelc.compiler.build import Build
+from accelc.compiler.program import Program
 from accelc.golden.graph import Array
 from accelc.hw.layout import pack_tensor, unpack_tensor
 from accelc.sim.frame import FrameResult, simulate
@@ -15,9 +16,8 @@ CYCLE_LIMIT_FACTOR = 8
 CYCLE_LIMIT_FLOOR = 200_000
 
 
-def memory_image(build: Build, words: Mapping[str, Array]) -> bytes:
+def memory_image(program: Program, words: Mapping[str, Array]) -> bytes:
     """Whatever the program is not given holds garbage, as DDR would."""
-    program = build.program
     memory = bytearray(np.random.default_rng(0).bytes(program.memory_bytes))
     given = {0: program.instructions, program.weights_offset: program.weights}
     for offset, content in [
@@ -39,7 +39,7 @@ def run_frame(
     expected = build.program.estimated_cycles
     return simulate(
         build.verilog,
-        memory_image(build, words),
+        memory_image(build.program, words),
         build.board,
         backend=backend,
         cycle_limit=CYCLE_LIMIT_FACTOR * expected + CYCLE_LIMIT_FLOOR,

@@ -9,16 +9,20 @@ import numpy as np
 
 from accelc.compiler.accuracy import LayerAccuracy, layer_accuracy
 from accelc.compiler.build import Build, load_build
+from accelc.compiler.files import write_text
 from accelc.compiler.inputs.generated import generated_image
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.inputs.preprocessing import from_planes
 from accelc.compiler.inputs.samples import Sample, Samples, Source, open_samples
 from accelc.compiler.listings import describe_layer_accuracy, table
+from accelc.errors import InputError
 from accelc.frames import run_frame, stored_tensors
 from accelc.golden.model import evaluate
 from accelc.hw.registers import Unit
 from accelc.sim.frame import FrameResult
+from accelc.sim.profile import Profile, perfetto_timeline, profile_frame
 
+TIMELINE = "timeline.json"
 GENERATED_SEED = 100
 """Of the input that is used when none is given. Calibration stops short of it."""
 
@@ -37,6 +41,8 @@ class Verification:
     saturations: int = 0
     """In golden."""
     layers: list[LayerAccuracy] = field(default_factory=list)
+    profile: Profile | None = None
+    """Of the slowest frame."""
 
     @property
     def cycles(self) -> int:
@@ -45,6 +51,10 @@ class Verification:
     @property
     def latency_ms(self) -> float:
         return self.build.board.milliseconds(self.cycles)
+
+    @property
+    def timeline(self) -> Path:
+        return self.build.folder / TIMELINE
 
     def as_json(self) -> dict[str, Any]:
         frame = self.frame
@@ -59,7 +69,9 @@ class Verification:
             "written_bytes": frame.written_bytes,
             "saturations": self.saturations,
             "units": {unit.name: {"busy": frame.busy[unit], "stalled": frame.stalled[unit]} for unit in Unit},
-        } | ({"layers": [layer._asdict() for layer in self.layers]} if self.layers else {})
+            **({"layers": [layer._asdict() for layer in self.layers]} if self.layers else {}),
+            **({"profile": self.profile.as_json(), "timeline": str(self.timeline)} if self.profile else {}),
+        }
 
     def describe(self) -> str:
         frame, board = self.frame, self.build.board
@@ -77,6 +89,8 @@ class Verification:
             f"Latency, simulated{memory}: {self.latency_ms:.3f} ms "
             f"({self.cycles:,} cycles at {board.clock_mhz:g} MHz)",
         ]
+        if self.profile:
+            lines = [self.profile.describe(), f"Timeline for Perfetto: {self.timeline}", "", *lines]
         accuracy = [describe_layer_accuracy(self.build.graph, self.layers), ""] if self.layers else []
         return "\n".join(accuracy + lines)
 
@@ -124,13 +138,16 @@ def verify(
     options: ImageOptions | None = None,
     against_float: bool = False,
     waveform: str | os.PathLike[str] | None = None,
-    trace: bool = False,
+    profile: bool = False,
 ) -> Verification:
     """Runs each input, or a generated one, on the RTL, and compares every tensor in DDR with golden.
 
     A mismatch is reported in the result; a fault or a timeout raises CheckFailed. `against_float` adds each
-    layer's SQNR. `waveform` is a VCD file for the first frame.
+    layer's SQNR. `waveform` is a VCD file for the first frame. `profile` adds each layer's cycles, and writes a
+    timeline into the build.
     """
+    if profile and backend != "rtl":
+        raise InputError("a profile needs the DDR model: use --backend rtl")
     loaded = load_build(build)
     interface = loaded.interface
     if inputs is None:
@@ -143,11 +160,16 @@ def verify(
     result = Verification(loaded, backend)
     for sample in samples:
         dump = Path(waveform) if waveform and not result.frames else None
-        frame = run_frame(loaded, interface.words(loaded.graph, sample), backend, waveform=dump, trace=trace)
+        frame = run_frame(
+            loaded, interface.words(loaded.graph, sample), backend, waveform=dump, trace=profile
+        )
         if not result.frames or frame.cycles > result.cycles:
             result.frame = frame
         result.frames += 1
         _compare(result, sample, frame)
+    if trace := result.frame.trace:
+        result.profile = profile_frame(loaded.program, trace, loaded.board, result.cycles)
+        write_text(result.timeline, perfetto_timeline(loaded.program, trace, loaded.board))
     if against_float:
         result.layers = layer_accuracy(loaded.float_graph(), loaded.graph, interface, samples)
     return result

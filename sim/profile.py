@@ -26,7 +26,7 @@ RELEASERS = {
     Unit.VECTOR: "vector",
     Unit.STORE: "store",
 }
-RELEASE_CYCLES = 16
+RELEASE_CYCLES = 40
 """An instruction that starts this soon after another unit retires one is taken to have waited for it."""
 
 
@@ -123,7 +123,7 @@ def _engine_waits(trace: Trace, unit: Unit) -> dict[str, Counts]:
     return waits
 
 
-def profile(program: Program, trace: Trace, board: Board, frame_cycles: int) -> Profile:
+def profile_frame(program: Program, trace: Trace, board: Board, frame_cycles: int) -> Profile:
     count = len(program.layers)
 
     def by_layer(unit: Unit, values: Counts) -> Counts:
