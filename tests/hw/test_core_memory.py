@@ -99,3 +99,7 @@ def test_an_axi_error_is_named(frame, response, word, fault):
 
 def test_the_verilog_names_no_path():
     assert not re.search(r"\.py\b|/\w+/", generate_verilog(BOARD.architecture))
+
+
+def test_no_name_in_the_verilog_looks_like_a_bit_of_another():
+    assert not re.search(r"\\\S*\[", generate_verilog(BOARD.architecture))
