@@ -95,7 +95,7 @@ class Verification:
         return "\n".join(accuracy + lines)
 
 
-def _generated_input(build: Build) -> Samples:
+def generated_input(build: Build) -> Samples:
     """Stretched over the range that calibration covered."""
     inputs = {}
     for place, port in enumerate(build.interface.inputs):
@@ -151,7 +151,7 @@ def verify(
     loaded = load_build(build)
     interface = loaded.interface
     if inputs is None:
-        samples = _generated_input(loaded)
+        samples = generated_input(loaded)
     else:
         samples = open_samples(inputs, interface.inputs, (options or ImageOptions()).over(loaded.options))
     # A bad input is better found before minutes of simulation than after.

@@ -55,7 +55,7 @@ def random_group(rng, network, end):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_schedule_equals_golden(tmp_path, verilog, seed):
     rng = np.random.default_rng(seed)
-    model = import_onnx(save_random_model(tmp_path / "model.onnx", seed, length=6), {})
+    model = import_onnx(save_random_model(tmp_path / "model.onnx", seed), {})
     for _, rewrite in PASSES:
         model = rewrite(model)
     network = Network(model.graph, BOARD.architecture, BOARD, ("winograd", "winograd", "gemm")[seed % 3])
