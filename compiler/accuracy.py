@@ -2,41 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
-
-import numpy as np
 
 from accelc.compiler.inputs.samples import Sample
 from accelc.compiler.interface import Interface
+from accelc.compiler.quantize.trial import Sqnr
 from accelc.golden.graph import Array, Graph, Layer, QuantizedGraph
 from accelc.golden.model import evaluate, to_real
-from accelc.golden.reference import float_tensors
+from accelc.golden.reference import float_outputs, float_tensors
 
-EXACT_DB = 200.0
-"""Stands for no error at all, and its negative for no signal: JSON has no infinity."""
 # The least rounding can change which rows these give, so comparing their results says nothing.
 DISCRETE_OPS = frozenset({"ArgMax", "ArgMin", "Compress", "NonMaxSuppression", "NonZero", "TopK"})
-
-
-@dataclass
-class Sqnr:
-    signal: float = 0
-    noise: float = 0
-
-    def add(self, expected: Array, found: Array) -> None:
-        kept = np.isfinite(expected)
-        expected, found = expected[kept].astype(np.float64), found[kept]
-        self.signal += float(np.square(expected).sum())
-        self.noise += float(np.square(expected - found).sum())
-
-    @property
-    def db(self) -> float:
-        if self.noise == 0:
-            return EXACT_DB
-        if self.signal == 0 or not np.isfinite(self.noise):
-            return -EXACT_DB
-        return float(np.clip(10 * np.log10(self.signal / self.noise), -EXACT_DB, EXACT_DB))
 
 
 class LayerAccuracy(NamedTuple):
@@ -97,8 +73,7 @@ def accuracy_before_tail(
     """Golden against the float graph, on what the accelerator hands to the CPU."""
 
     def reference(inputs: Mapping[str, Array]) -> dict[str, Array]:
-        tensors = float_tensors(graph, interface.tensors(inputs))
-        kept = {name: values for name, values in tensors if name in graph.outputs}
+        kept = float_outputs(graph, interface.tensors(inputs))
         return {port.name: port.from_tensor(kept[port.tensor]) for port in interface.outputs}
 
     cut = Interface(interface.inputs, interface.outputs, tuple(port.name for port in interface.outputs))

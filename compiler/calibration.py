@@ -15,11 +15,13 @@ from accelc.compiler.inputs.samples import (
     open_samples,
     scaled_input,
 )
+from accelc.compiler.quantize import HEADROOMS
 from accelc.compiler.quantize.statistics import Interval
 from accelc.golden.graph import Graph
 
 GENERATED_IMAGES = 24
-GENERATED_HEADROOM = 1.5
+# Trained networks answer photographs far more strongly than they answer these.
+GENERATED_HEADROOMS = (1.5, 3.0, 6.0)
 HELD_ASIDE = 3
 # Of a large set, as many inputs are used as give this many layer values, within these counts.
 VALUE_BUDGET = 10**9
@@ -33,7 +35,7 @@ class Calibration:
     """The same as `samples` if there is only one."""
     input_bounds: dict[str, Interval]
     """By tensor, where the inputs are pixels."""
-    headroom: float
+    headrooms: tuple[float, ...]
     description: str
 
 
@@ -52,7 +54,7 @@ def _generated(ports: tuple[InputPort, ...], options: ImageOptions) -> Calibrati
     held_aside = generated_samples(range(GENERATED_IMAGES, GENERATED_IMAGES + HELD_ASIDE), ports, options)
     scale = f"preprocessed by {options.describe()}" if options.says_scale else "in 0..1"
     description = f"{len(samples)} generated images, assuming inputs {scale}; give --calib for real ones"
-    return Calibration(samples, held_aside, _pixel_bounds(ports, options), GENERATED_HEADROOM, description)
+    return Calibration(samples, held_aside, _pixel_bounds(ports, options), GENERATED_HEADROOMS, description)
 
 
 def _spread(count: int, among: int) -> list[int]:
@@ -73,9 +75,9 @@ def prepare_calibration(
     origin = f" of {as_path(source)}" if as_path(source) else ""
     if count == 1:
         return Calibration(
-            chosen, chosen, bounds, 1, f"the one input{origin}, which the SQNR is measured on too"
+            chosen, chosen, bounds, HEADROOMS, f"the one input{origin}, which the SQNR is measured on too"
         )
     held = _spread(min(HELD_ASIDE, -(-count // 8)), count)
     used = [index for index in range(count) if index not in held]
     description = f"{len(used)} of the {len(available)} inputs{origin}, with {len(held)} more held aside"
-    return Calibration(chosen.take(used), chosen.take(held), bounds, 1, description)
+    return Calibration(chosen.take(used), chosen.take(held), bounds, HEADROOMS, description)

@@ -111,7 +111,7 @@ def _quantize(job: Job) -> None:
         tensors(),
         job.plan.winograd_convs,
         input_bounds=calibration.input_bounds,
-        headroom=calibration.headroom,
+        headrooms=calibration.headrooms,
     )
 
 

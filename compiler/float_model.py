@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+import onnx
+
+from accelc.compiler.frontend.dequantization import QUANTIZED_OPERATORS
+from accelc.compiler.frontend.folding import fold_constants
 from accelc.compiler.frontend.model import InputPort
 from accelc.compiler.frontend.onnx_file import InputShapes, input_types, read_model
 from accelc.compiler.frontend.tail import Session
@@ -17,7 +21,7 @@ class FloatModel:
         try:
             model = read_model(path)
             types = input_types(model.graph, input_shapes)
-            self.run = Session(model.SerializeToString()).run
+            self.run = Session(_unrounded(model, input_shapes).SerializeToString()).run
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
@@ -27,6 +31,15 @@ class FloatModel:
         self.ports = tuple(
             InputPort(name, shape, name, _is_channels_last(shape)) for name, shape in shapes.items()
         )
+
+
+def _unrounded(model: onnx.ModelProto, input_shapes: InputShapes) -> onnx.ModelProto:
+    """A quantized file stands for a float model. Any other runs as it is, independent of the importer."""
+    quantized = {name.rpartition(".")[2] for name in QUANTIZED_OPERATORS}
+    if not any(node.op_type in quantized for node in model.graph.node):
+        return model
+    source = fold_constants(model, input_shapes)
+    return source.extract(source.nodes, source.inputs, source.outputs)
 
 
 def _is_channels_last(shape: tuple[int, ...]) -> bool:

@@ -15,6 +15,7 @@ Observer = Callable[[Layer, Piece], None]
 
 
 @one_thread()
+@np.errstate(all="ignore")
 def evaluate_float_layer(op: Layer, sources: Sequence[Array], observe: Observer | None = None) -> Array:
     result = np.empty(op.shape, sources[0].dtype)
     bias = op.bias.astype(result.dtype)[:, None]
@@ -52,3 +53,7 @@ def float_tensors(
 def evaluate_float(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """Every tensor, in float32, or in float64 if an input is."""
     return dict(float_tensors(graph, inputs))
+
+
+def float_outputs(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: values for name, values in float_tensors(graph, inputs) if name in graph.outputs}

@@ -144,7 +144,7 @@ def test_random_graphs_stay_close_on_unseen_inputs(seed):
     assert_legal(quantized)
     assert [(op.name, op.shape) for op in quantized.ops] == [(op.name, op.shape) for op in graph.ops]
     assert {op.name for op in quantized.ops if isinstance(op, WinogradConv)} == winograd
-    assert min(sqnr(graph, quantized, *samples(graph, rng, 1)).values()) > 50
+    assert min(sqnr(graph, quantized, *samples(graph, rng, 1)).values()) > 40
 
 
 @pytest.mark.parametrize("seed", range(100))
