@@ -46,6 +46,7 @@ class Timeline:
         self.hazards = Hazards(words + len(self.table_words))
         self.ledger = DdrLedger(network.ddr_bytes_per_cycle)
         self.tables: dict[Unit, Hashable] = {}
+        self.vector_winograd = False
         self.free = [0.0] * len(Unit)
         self.retired: list[list[float]] = [[0.0] for _ in Unit]
         self.entries: list[Entry] = []
@@ -142,8 +143,11 @@ class Timeline:
 
         work = kernel.work(len(tile.rows), tile.blocks, len(tile.columns))
         if writer == Unit.VECTOR:
+            self.free[writer] += vector_kernels.MODE_CHANGE_CYCLES * (kernel.winograd != self.vector_winograd)
+            self.vector_winograd = kernel.winograd
             end = self._start(writer, waits) + work.cycles
-            self._finish(Entry(writer, task, waits, work.cycles, 0), end, vector_kernels.LATENCY)
+            latency = vector_kernels.latency(kernel.op, kernel.winograd)
+            self._finish(Entry(writer, task, waits, work.cycles, 0), end, latency)
             return
         start = self._start(Unit.ARRAY, waits, ARRAY_START)
         end = self.ledger.book(start, ddr_cost(work.weight_words), work.cycles)

@@ -15,10 +15,12 @@ from accelc.golden.widths import MAX_DEPTHWISE_TAPS
 
 Stage = tuple[Window, Shape]
 
+CASCADE_REACH = 4
+
 
 def normalize_kernels(model: ImportedModel) -> ImportedModel:
     """Needs final windows. Leaves no outer tap that reads only padding, no Depthwise with more distinct taps
-    than the vector unit holds, and large stride-1 max-pools as cascades of 3x3, shared within one source.
+    than the vector unit holds, and large stride-1 max-pools as cascades, shared within one source.
     """
     editor = Editor(model)
     pools: dict[tuple[str, Stage], str] = {}
@@ -52,10 +54,14 @@ def share(total: int, parts: int) -> list[int]:
 
 
 def stages_of(op: MaxPool, source: Shape) -> list[Stage]:
-    """The maximum over overlapping maxima is the maximum over their union."""
+    """The maximum over overlapping maxima is the maximum over their union.
+
+    Each two 3x3 pools of the cascade run as a 1x5 and a 5x1, which compare 10 values instead of 18.
+    """
     whole = [(op.window, op.shape)]
-    count = max(axis.kernel // 2 for axis in op.window)
-    if count < 2 or any(axis.stride > 1 or axis.dilation > 1 or axis.pad < 0 for axis in op.window):
+    longest = max(axis.kernel for axis in op.window)
+    count = -(-(longest - 1) // CASCADE_REACH)
+    if longest <= 3 or any(axis.stride > 1 or axis.dilation > 1 or axis.pad < 0 for axis in op.window):
         return whole
     axes, sizes = [], []
     for axis, size, outputs in zip(op.window, source[1:], op.shape[1:], strict=True):
@@ -65,10 +71,11 @@ def stages_of(op: MaxPool, source: Shape) -> list[Stage]:
         reaches, before, behind = (share(total, count) for total in (axis.kernel - 1, axis.pad, after))
         axes.append([Axis(reach + 1, pad=pad) for reach, pad in zip(reaches, before, strict=True)])
         sizes.append((size + np.cumsum(np.add(before, behind) - reaches)).tolist())
-    stages = [
-        (Window(rows, columns), Shape(source.channels, height, width))
-        for rows, columns, height, width in zip(*axes, *sizes, strict=True)
-    ]
+    stages, shape = [], source
+    for rows, columns, height, width in zip(*axes, *sizes, strict=True):
+        for window, change in ((Window(columns=columns), {"width": width}), (Window(rows), {"height": height})):
+            if window != Window() or shape._replace(**change) != shape:
+                stages.append((window, shape := shape._replace(**change)))
     possible = all(min(shape) > 0 for _, shape in stages)
     return stages if possible and comparisons(stages) < comparisons(whole) else whole
 
