@@ -52,6 +52,9 @@ def constant_map(builder: Builder, anchor: Tensor, planes: Array) -> Tensor:
     if (planes == planes[:, :1, :1]).all():
         return upsample(builder, vector(planes[:, 0, 0]), size)
     patterns, pattern_of = distinct(planes)
+    for lines in (patterns[:, :1], patterns[:, :, :1]):
+        if (patterns == lines).all():
+            return upsample(builder, spread(builder, vector(np.ones(1)), lines[pattern_of, None]), size)
     rows, columns, owners = [], [], []
     for number, pattern in enumerate(patterns):
         lines, line_of = distinct(pattern)

@@ -71,7 +71,7 @@ def recognize(base: str, samples: Array) -> Spelling | None:
         scale = samples[-1] / expected[-1]
         reach = np.maximum(1, np.minimum(np.abs(PROBES), np.abs(expected).max()))
         if (np.abs(samples / scale - expected) <= TOLERANCE * reach).all():
-            return Spelling(base, activation, float(scale))
+            return Spelling(base, Activation() if activation.parameters == (1,) else activation, float(scale))
     return None
 
 
@@ -80,15 +80,19 @@ def find_spellings(source: Source) -> dict[Node, Spelling]:
     # For each value, its samples as a function of each recent value that alone decides it, the nearest first.
     curves: dict[str, dict[str, Array]] = {}
     spellings = {}
+    last_readers = {name: node for node in source.nodes for name in node.needs}
     for node in source.nodes:
+        known = {name: {name: PROBES} | curves.get(name, {}) for name in source.variables(node)}
+        for name in known:
+            if last_readers[name] is node:
+                curves.pop(name, None)
         if not is_elementwise(source, node):
             continue
-        known = {name: {name: PROBES} | curves.get(name, {}) for name in source.variables(node)}
         first, *others = known.values()
         bases = [base for base in first if all(base in other for other in others)][:MAX_BASES]
         with np.errstate(all="ignore"):
             curves[node.outputs[0]] = found = {base: sample(source, node, known, base) for base in bases}
-            if others or node.op_type in ("Div", "Reciprocal"):
+            if others or (node.op_type in ("Div", "Reciprocal") and node.inputs[-1] in known):
                 matches = (recognize(base, samples) for base, samples in found.items())
                 if spelling := next(filter(None, matches), None):
                     spellings[node] = spelling

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 import onnx
-from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from accelc.compiler.frontend.dequantization import Dequantizer
-from accelc.compiler.frontend.limits import MAX_CONSTANT_VALUES, check_size
-from accelc.compiler.frontend.onnx_file import InputShapes, input_types, opsets_of, subgraphs
+from accelc.compiler.frontend.inference import infer_types, invalid
+from accelc.compiler.frontend.limits import MAX_CONSTANT_BYTES, check_size
+from accelc.compiler.frontend.onnx_file import InputShapes, input_types, opsets_of
 from accelc.compiler.frontend.source import Node, Source
 from accelc.compiler.frontend.tail import RuntimeFailure, Session
 from accelc.compiler.frontend.traversal import postorder
@@ -17,11 +17,6 @@ from accelc.errors import InputError
 from accelc.golden.graph import Array
 
 RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
-POOLS = ("MaxPool", "AveragePool")
-# Before this opset, onnx's inference counted a last ceil_mode window that starts in the padding.
-CORRECT_POOL_OPSET = 22
-# Constants that decide shapes are short.
-MAX_SHAPE_VALUES = 1024
 
 
 def fold_constants(model: onnx.ModelProto, input_shapes: InputShapes) -> Source:
@@ -34,12 +29,10 @@ def fold_constants(model: onnx.ModelProto, input_shapes: InputShapes) -> Source:
     source = folder.source
     folder.require_defined(outputs, "the model's output")
     source.nodes = needed_nodes(source.nodes, outputs)
-    for node in source.nodes:
-        for name in node.needs:
-            if name in source.constants and source.is_float(name) and np.isnan(source.constants[name]).any():
-                raise InputError(
-                    f"{name!r}, read by {node}, holds NaN: export the model from a sound checkpoint"
-                )
+    readers = {name: node for node in source.nodes for name in node.needs if name in source.constants}
+    for name, node in readers.items():
+        if source.is_float(name) and np.isnan(source.constants[name]).any():
+            raise InputError(f"{name!r}, read by {node}, holds NaN: export the model from a sound checkpoint")
     return source
 
 
@@ -69,7 +62,7 @@ def decode(tensor: onnx.TensorProto) -> Array:
 class Folder:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.computed_values = 0
+        self.computed_bytes = 0
         self.dequantizer = Dequantizer(source, self.add, self.define)
 
     def declare(self, name: str, declared: onnx.TypeProto) -> None:
@@ -104,9 +97,18 @@ class Folder:
         if node.op_type == "Constant" and isinstance(node.attributes.get("value"), onnx.TensorProto):
             self.define(node.outputs[0], decode(node.attributes["value"]))
             return
+        if node.op_type == "CastLike" and (element := source.element_type(node.inputs[-1])):
+            cast = onnx.helper.make_node("Cast", node.inputs[:1], node.outputs, node.proto.name, to=element)
+            cast.attribute.extend(node.proto.attribute)
+            node = Node(cast)
         if self.dequantizer.rewrite(node):
             return
-        self.infer(node)
+        for name, declared in infer_types(source, node).items():
+            self.declare(name, declared)
+            shape = source.shapes.get(name, ())
+            if min(shape, default=0) < 0:
+                raise invalid(node, f"its output would have shape {list(shape)}")
+            check_size(f"the output of {node}", shape)
         if node.op_type == "If" and node.inputs[0] in source.constants:
             self.add_branch(node)
         elif (results := self.evaluate(node)) is not None:
@@ -123,37 +125,15 @@ class Folder:
         for inner, outer in zip(branch.output, node.outputs, strict=False):
             self.add(Node(onnx.helper.make_node("Identity", [inner.name], [outer])))
 
-    def infer(self, node: Node) -> None:
-        source = self.source
-        opset = source.opsets.get(node.domain, 0)
-        if node.op_type in POOLS and node.attributes.get("ceil_mode"):
-            opset = max(opset, CORRECT_POOL_OPSET)
-        if not onnx.defs.has(node.proto.op_type, opset, node.domain) or any(subgraphs(node.proto)):
-            return
-        if not all(name in source.types for name in node.needs):
-            return
-        known = {name: source.constants[name] for name in node.needs if name in source.constants}
-        try:
-            inferred = infer_node_outputs(
-                onnx.defs.get_schema(node.proto.op_type, opset, node.domain),
-                node.proto,
-                {name: source.types[name] for name in node.needs} | {"": onnx.TypeProto()},
-                {
-                    name: onnx.numpy_helper.from_array(array)
-                    for name, array in known.items()
-                    if array.size <= MAX_SHAPE_VALUES
-                },
-                opset_imports=[onnx.helper.make_opsetid(node.domain, opset)],
+    def spend_on(self, names: Iterable[str]) -> None:
+        for name in names:
+            element = onnx.helper.tensor_dtype_to_np_dtype(self.source.element_type(name))
+            self.computed_bytes += element.itemsize * math.prod(self.source.shapes.get(name, ()))
+        if self.computed_bytes > MAX_CONSTANT_BYTES:
+            raise InputError(
+                f"the model computes more than the limit of {MAX_CONSTANT_BYTES >> 20} MiB of constants: "
+                "use a smaller one"
             )
-        except (InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError) as error:
-            raise invalid(node, " ".join(str(error).split())) from error
-        for name, declared in inferred.items():
-            if name:
-                self.declare(name, declared)
-                shape = source.shapes.get(name, ())
-                if min(shape, default=0) < 0:
-                    raise invalid(node, f"its output would have shape {list(shape)}")
-                check_size(f"the output of {node}", shape)
 
     def evaluate(self, node: Node) -> dict[str, Array] | None:
         """The node's outputs, if they are constants."""
@@ -171,16 +151,7 @@ class Folder:
         try:
             if node.op_type in RESHAPES:
                 return {outputs[0]: source.constants[node.inputs[0]].reshape(source.shapes[outputs[0]])}
-            self.computed_values += sum(math.prod(source.shapes.get(name, ())) for name in outputs)
-            if self.computed_values > MAX_CONSTANT_VALUES:
-                raise InputError(
-                    f"the model computes more than the limit of {MAX_CONSTANT_VALUES:,} constant values: "
-                    "use a smaller one"
-                )
+            self.spend_on(outputs)
             return Session(source.extract([node], (), outputs).SerializeToString()).run({})
         except (RuntimeFailure, ValueError) as error:
             raise invalid(node, str(error)) from error
-
-
-def invalid(node: Node, cause: str) -> InputError:
-    return InputError(f"{node} is not valid ({cause}): check --input-shape, or export the model again")

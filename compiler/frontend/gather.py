@@ -10,7 +10,7 @@ from accelc.compiler.frontend.limits import MAX_SMALL_VALUES, REARRANGEMENT, zer
 from accelc.compiler.frontend.resampling import resample
 from accelc.compiler.frontend.selection import Lines, select, separate
 from accelc.compiler.frontend.values import FILLED, Tensor
-from accelc.golden.graph import Array, Axis, Multiply, Shape, Window
+from accelc.golden.graph import Array, Axis, Multiply, Shape, Warp, Window
 
 MAX_PERIOD = 32
 
@@ -19,10 +19,12 @@ def gather(builder: Builder, source: Tensor, positions: Array) -> Tensor | None:
     """`positions` is [channels, height, width]. FILLED gives zero. None if only `shuffle` could do it."""
     if np.array_equal(positions, source.positions()):
         return source
-    key = source, positions.shape, hashlib.sha256(np.ascontiguousarray(positions)).digest()
+    key = source, positions.shape, hashlib.sha256(positions.tobytes()).digest()
     if key not in builder.made:
         if lines := separate(source.shape, positions):
             result = select(builder, source, lines) or resample_channels(builder, source, lines)
+        elif separate(source.shape, positions.swapaxes(1, 2)):
+            result = turn(builder, source, positions)
         else:
             result = interleave(builder, source, positions)
         if not result:
@@ -37,6 +39,12 @@ def resample_channels(builder: Builder, source: Tensor, lines: Lines) -> Tensor 
         return None
     chosen = gather(builder, source, source.positions()[lines.channels])
     return chosen and resample(builder, chosen, rows, columns)
+
+
+def turn(builder: Builder, source: Tensor, positions: Array) -> Tensor | None:
+    """Rows that become columns."""
+    upright = gather(builder, source, positions.swapaxes(1, 2))
+    return upright and builder.add(Warp, [upright], positions.shape, offsets=np.array([0.0, 1, 0, 1, 0, 0]))
 
 
 def period_of(channels: Array) -> int | None:

@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 256 << 20
 MAX_NODES = 20_000
 MAX_VALUES = 1 << 26
 """In one tensor."""
-MAX_CONSTANT_VALUES = 1 << 27
+MAX_CONSTANT_BYTES = 512 << 20
 """In all constants that are computed from others."""
 MAX_SMALL_VALUES = 1024
 """In a tensor that may be rearranged in any way: that takes a weight for each pair of values."""

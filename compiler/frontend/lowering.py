@@ -24,7 +24,8 @@ from accelc.golden.graph import Add, Depthwise
 # The nodes that a network is timed by. What follows the last of them may be left to the CPU.
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
-HEAVY = frozenset({*PRODUCTS, *POOLS, "Resize", "Upsample", "GridSample"})
+WINDOWED = frozenset({*PRODUCTS, *POOLS, "GridSample"})
+HEAVY = WINDOWED | {"Resize", "Upsample"}
 MAX_IMAGE_CHANNELS = 4
 
 KNOWN_OPERATOR = Limit("the accelerator has no such operator")
@@ -45,7 +46,7 @@ def reads_channels_last(source: Source, name: str, readers: dict[str, list[Node]
         return False
 
     def alike(value: str) -> list[str]:
-        nodes = [node for node in readers[value] if node.op_type not in (*HEAVY, "Transpose")]
+        nodes = [node for node in readers[value] if node.op_type not in (*WINDOWED, "Transpose")]
         return [
             out for node in nodes for out in node.outputs if len(source.shapes.get(out, ())) == len(shape)
         ]
@@ -53,7 +54,7 @@ def reads_channels_last(source: Source, name: str, readers: dict[str, list[Node]
     for node in (node for value in reversed(postorder([name], alike)) for node in readers[value]):
         if node.op_type == "Transpose":
             return bool(node.attributes.get("perm", [])[1:2] == [len(shape) - 1])
-        if node.op_type in HEAVY - {"Resize", "Upsample"}:
+        if node.op_type in WINDOWED:
             return node.op_type == "MatMul"
     return shape[-1] <= MAX_IMAGE_CHANNELS < shape[1]
 

@@ -42,6 +42,8 @@ class InputPort:
     channels_last: bool = False
     pixel_pairs: bool = False
     """Channel 4p + c of the tensor's column x holds channel c of the image's column 2x + p."""
+    bounds: tuple[float, float] | None = None
+    """The range of the model's own input quantizer, at which values saturate as they are quantized."""
 
     @property
     def image_shape(self) -> Shape:
@@ -55,6 +57,8 @@ class InputPort:
         """One ONNX input as [channels, height, width]."""
         image = array.reshape(-1, self.shape[-1]).T if self.channels_last else array
         image = image.reshape(self.image_shape)
+        if self.bounds:
+            image = np.clip(image, *self.bounds)
         if not self.pixel_pairs:
             return image
         channels, _, width = image.shape

@@ -10,12 +10,15 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from accelc.compiler.frontend.limits import FIRST_OPSET, MAX_FILE_BYTES, MAX_NODES, check_size
 from accelc.compiler.frontend.model import Dimensions
+from accelc.compiler.frontend.wire import count_nodes
 from accelc.errors import InputError
 
 InputShapes = Mapping[str | None, Dimensions]
 """By input name. None stands for the model's only input."""
 
 TOO_LARGE = f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB: use a smaller model"
+TOO_MANY_NODES = f"the model has more than the limit of {MAX_NODES:,} nodes: use a smaller one"
+NOT_ONNX = "the file is not an ONNX model, or is truncated: export the model again"
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -64,24 +67,43 @@ def read_model(path: Path) -> onnx.ModelProto:
             raise InputError(f"the file {TOO_LARGE}")
         if size == 0:
             raise InputError("the file is empty: export the model again")
-        model.ParseFromString(path.read_bytes())
+        content = path.read_bytes()
+        # Parsed nodes take a hundred times their bytes in the file, so they are counted first.
+        if count_nodes(content, MAX_NODES + 1) > MAX_NODES:
+            raise InputError(TOO_MANY_NODES)
+        model.ParseFromString(content)
+        del content
     except OSError as error:
         raise InputError(f"cannot read the file ({error.strerror}): check the path") from error
     except DecodeError as error:
-        raise InputError("the file is not an ONNX model, or is truncated: export the model again") from error
+        raise InputError(NOT_ONNX) from error
     opset = opsets_of(model).get("")
     if opset is None or not model.graph.output:
-        raise InputError("the file is not an ONNX model, or is truncated: export the model again")
+        raise InputError(NOT_ONNX)
     if not FIRST_OPSET <= opset <= onnx.defs.onnx_opset_version():
         raise InputError(
             f"the model has opset {opset}: export it with one from {FIRST_OPSET} "
             f"to {onnx.defs.onnx_opset_version()}"
         )
     check_node_count(model)
+    check_names(model)
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
     load_external_data(model, path.parent.resolve(), MAX_FILE_BYTES - size)
     return model
+
+
+def check_names(model: onnx.ModelProto) -> None:
+    """protobuf returns bytes for a string that is not UTF-8."""
+    graph = model.graph
+    texts = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
+    texts += [text for entry in model.metadata_props for text in (entry.key, entry.value)]
+    texts += [entry.domain for entry in model.opset_import]
+    for node in (node for body in (graph, *model.functions) for node in all_nodes(body)):
+        texts += [node.name, node.op_type, node.domain, *node.input, *node.output]
+        texts += [attribute.name for attribute in node.attribute]
+    if damaged := [text for text in texts if isinstance(text, bytes)]:
+        raise InputError(f"the name {damaged[0][:80]!r} is not UTF-8: export the model again")
 
 
 def check_node_count(model: onnx.ModelProto) -> None:
@@ -93,9 +115,7 @@ def check_node_count(model: onnx.ModelProto) -> None:
         for node in all_nodes(pending.pop()):
             count += 1
             if count > MAX_NODES:
-                raise InputError(
-                    f"the model has more than the limit of {MAX_NODES:,} nodes: use a smaller one"
-                )
+                raise InputError(TOO_MANY_NODES)
             if function := functions.get((node.domain, node.op_type, node.overload)):
                 pending.append(function)
 
@@ -128,14 +148,14 @@ def locate(tensor: onnx.TensorProto, folder: Path) -> tuple[Path, int, int]:
                 f"the external data {info.location!r} is outside the model's folder: "
                 "save the model and its data in one folder"
             )
-        with_size = file.stat() if file.is_file() else None
+        status = file.stat() if file.is_file() else None
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"cannot read the external data of {tensor.name!r}: {error}") from error
-    if with_size is None:
+    if status is None:
         raise InputError(f"the external data {info.location!r} is missing: copy it next to the model")
     offset = info.offset or 0
-    length = with_size.st_size - offset if info.length is None else info.length
-    if min(offset, length) < 0 or offset + length > with_size.st_size:
+    length = status.st_size - offset if info.length is None else info.length
+    if min(offset, length) < 0 or offset + length > status.st_size:
         raise InputError(f"the external data {info.location!r} is truncated: copy it again")
     return file, offset, length
 
@@ -166,9 +186,12 @@ def fixed_shape(name: str, declared: onnx.TypeProto, given: Dimensions | None) -
     sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.tensor_type.shape.dim]
     shown = ",".join(str(size or "?") for size in sizes) if has_rank else "?"
     if given is None:
-        if not has_rank or None in sizes[1:]:
+        is_empty = any(
+            dim.HasField("dim_value") and not dim.dim_value for dim in declared.tensor_type.shape.dim
+        )
+        if not has_rank or is_empty or None in sizes[1:]:
             raise InputError(
-                f"the input {name!r} has the symbolic shape [{shown}]: "
+                f"the input {name!r} has the open shape [{shown}]: "
                 f"give its sizes, as in --input-shape {name}=1,3,224,224"
             )
         given = tuple(size or 1 for size in sizes)

@@ -9,7 +9,7 @@ import numpy as np
 from accelc.compiler.frontend.builder import Builder
 from accelc.compiler.frontend.gather import gather, shuffle
 from accelc.compiler.frontend.limits import Limit
-from accelc.compiler.frontend.model import planes
+from accelc.compiler.frontend.model import Dimensions, planes
 from accelc.compiler.frontend.values import FILLED, Tensor, Value
 from accelc.golden.graph import Array, Shape
 
@@ -23,12 +23,12 @@ Gathered = TypeVar("Gathered", bound=Tensor | None)
 
 def arrange(builder: Builder, value: Value, shape: Shape) -> Tensor:
     """A tensor of this shape that holds the value's elements in their order."""
-    if value.is_whole and not value.steps and value.tensor.shape == shape:
-        return value.tensor
     return try_arrange(builder, value, shape) or with_fill(builder, value, shape, shuffle)
 
 
 def try_arrange(builder: Builder, value: Value, shape: Shape) -> Tensor | None:
+    if value.is_whole and not value.steps and value.tensor.shape == shape:
+        return value.tensor
     return with_fill(builder, value, shape, gather)
 
 
@@ -59,10 +59,10 @@ def layouts(value: Value) -> Iterator[tuple[list[int], Shape]]:
     """Orders of the value's axes that may be channels, rows and columns, the likeliest first."""
     positions = value.positions()
     _, height, width = value.tensor.shape
-    anchor = np.unravel_index(positions.argmax(), value.shape)
+    anchor: list[int] = np.array(np.unravel_index(positions.argmax(), value.shape)).tolist()
     groups: tuple[list[int], ...] = [], [], []
     for axis in range(positions.ndim):
-        line = positions[(*anchor[:axis], slice(None), *anchor[axis + 1 :])]
+        line = np.moveaxis(positions, axis, -1)[tuple(anchor[:axis] + anchor[axis + 1 :])]
         line = line[line != FILLED]
         moves_down, moves_across = (line.size and np.ptp(at) for at in (line // width % height, line % width))
         groups[1 if moves_down else 2 if moves_across else 0].append(axis)
@@ -83,3 +83,32 @@ def settle(builder: Builder, value: Value) -> Value:
         if tensor := try_arrange(builder, moved, shape):
             return Value(tensor, moved.shape).transposed(np.argsort(order).tolist())
     return Value(arrange(builder, value, Shape(value.size, 1, 1)), value.shape)
+
+
+def as_images(builder: Builder, values: Sequence[Value]) -> tuple[Dimensions, list[Tensor]] | None:
+    """One of IMAGE_ORDERS, and a tensor for each 4-D value after that transpose, if there are any."""
+
+    def already_placed(order: Dimensions) -> int:
+        moved = [value.transposed(order) for value in values]
+        return sum(x.is_whole and not x.steps and x.tensor.shape == image_shape(x.shape) for x in moved)
+
+    if any(len(value.shape) != 4 or value.shape[0] != 1 for value in values):
+        return None
+    for order in sorted(IMAGE_ORDERS, key=already_placed, reverse=True):
+        moved = [value.transposed(order) for value in values]
+        tensors = [tensor for x in moved if (tensor := try_arrange(builder, x, image_shape(x.shape)))]
+        if len(tensors) == len(values):
+            return order, tensors
+    return None
+
+
+def from_image(tensor: Tensor, order: Dimensions) -> Value:
+    return Value(tensor, (1, *tensor.shape)).transposed(np.argsort(order).tolist())
+
+
+def unfold(builder: Builder, value: Value) -> Value:
+    """Carries out a pending space-to-depth or depth-to-space, which no window could combine with a crop."""
+    if not value.is_whole or value.tensor.shape[1:] in (value.shape[2:], value.shape[1:3]):
+        return value
+    placed = as_images(builder, [value])
+    return from_image(placed[1][0], placed[0]) if placed else value

@@ -88,7 +88,8 @@ class Operator:
         return [parameter.name for parameter in declared if parameter.kind is parameter.KEYWORD_ONLY]
 
     def choice_limit(self, name: str) -> Limit:
-        return Limit(f"`{name}` must be {' or '.join(map(str, self.choices[name]))}")
+        *others, last = map(str, self.choices[name])
+        return Limit(f"`{name}` must be {', '.join(others)}{' or ' if others else ''}{last}")
 
     def arguments(self, node: Node) -> dict[str, Any]:
         parameters = self.parameters

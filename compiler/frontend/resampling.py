@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
-from accelc.compiler.frontend.constant_maps import upsample
+from accelc.compiler.frontend.constant_maps import constant_map, upsample
 from accelc.compiler.frontend.selection import copy_through
 from accelc.compiler.frontend.values import Tensor
-from accelc.golden.graph import Array, Axis, Warp, Window
+from accelc.golden.graph import Array, Axis, Multiply, Warp, Window
 
 ROWS, COLUMNS = 1, 2
-MAX_REPEAT = 127
-MAX_RUNS = 5
+MAX_REPEAT = 8
+MAX_RUNS = 3
+# The smallest share of a wanted line in a linear sample that is still scaled back up to that line.
+MIN_SHARE = 0.2
 
 
 class Walk(NamedTuple):
@@ -24,12 +26,12 @@ class Walk(NamedTuple):
     start: int
 
 
-def fit_walk(line: Array, size: int, max_repeat: int) -> Walk | None:
+def fit_walk(line: Array, size: int) -> Walk | None:
     index = np.arange(len(line))
     inner = np.flatnonzero((line > 0) & (line < size - 1))
     first, last = (inner[0], inner[-1]) if inner.size > 1 else (0, len(line) - 1)
     slope = (line[last] - line[first]) / max(1, last - first)
-    for repeat in range(1, max_repeat + 1):
+    for repeat in range(1, MAX_REPEAT + 1):
         for step in round(slope * repeat) + np.array([0, 1, -1, 2, -2]):
             lowest = line * repeat - step * index
             highest = lowest + repeat - 1
@@ -57,14 +59,49 @@ def follow(builder: Builder, source: Tensor, axis: int, length: int, walk: Walk)
     source = upsample(builder, source, resized(source, axis, source.shape[axis] * walk.repeat))
     if walk.step > 0 and walk.start >= 0 and walk.start + walk.step * (length - 1) < source.shape[axis]:
         return shift(builder, source, axis, length, walk.start, walk.step)
-    offsets = (1, 0, 0, 0, walk.step, walk.start) if axis == ROWS else (walk.step, 0, walk.start, 0, 1, 0)
+    return sample(builder, source, axis, length, walk.start, walk.step)
+
+
+def sample(builder: Builder, source: Tensor, axis: int, length: int, start: float, step: float) -> Tensor:
+    """Line i is interpolated at `start + step * i`, or is the nearest edge."""
+    offsets = (1, 0, 0, 0, step, start) if axis == ROWS else (step, 0, start, 0, 1, 0)
     shape = source.shape.channels, *resized(source, axis, length)
     return builder.add(Warp, [source], shape, offsets=np.array(offsets, np.float64), clamp=True)
 
 
+def scale_lines(builder: Builder, source: Tensor, axis: int, factors: Array) -> Tensor:
+    planes = np.broadcast_to(factors[:, None] if axis == ROWS else factors, source.shape)
+    return builder.add(Multiply, [source, constant_map(builder, source, planes)], source.shape)
+
+
+def comb(builder: Builder, source: Tensor, axis: int, line: Array) -> Tensor | None:
+    """Any line that stays near a straight one, as for nearest resizing by an awkward ratio.
+
+    With every second line zeroed, a linear sample is a known share of just one line.
+    """
+    size, index = source.shape[axis], np.arange(len(line))
+    # Near the least-squares slope, the one whose largest error is least. A repeated edge fits any slope.
+    leading, trailing = int(np.argmax(line > 0)), int(np.argmax(line[::-1] < size - 1))
+    fitted = index[max(0, leading - 1) : len(line) - max(0, trailing - 1)]
+    steps = np.polyfit(fitted, line[fitted], 1)[0] + np.linspace(-1, 1, 65) / len(fitted)
+    errors = line[fitted] - np.outer(steps, fitted)
+    best = np.ptp(errors, axis=1).argmin()
+    step, start = steps[best], (errors[best].min() + errors[best].max()) / 2
+    shares = 1 - np.abs(np.clip(start + step * index, 0, size - 1) - line)
+    if shares.min() < MIN_SHARE:
+        return None
+    halves = []
+    for parity in (0, 1):
+        teeth = scale_lines(builder, source, axis, np.arange(size) % 2 == parity)
+        sampled = sample(builder, teeth, axis, len(line), start, step)
+        halves.append(scale_lines(builder, sampled, axis, (line % 2 == parity) / shares))
+    return reduce(builder.sum, halves)
+
+
 def runs_of(line: Array) -> list[tuple[int, int]]:
     """The start and end of each stretch that has one step."""
-    runs, start, steps = [], 0, np.diff(line)
+    runs: list[tuple[int, int]] = []
+    start, steps = 0, np.diff(line)
     while start < len(line) and len(runs) <= MAX_RUNS:
         turns = np.flatnonzero(steps[start:] != steps[start : start + 1])
         end = start + int(turns[0]) + 1 if turns.size else len(line)
@@ -73,15 +110,19 @@ def runs_of(line: Array) -> list[tuple[int, int]]:
     return runs
 
 
+def repeats_evenly(line: Array, size: int) -> bool:
+    return np.array_equal(line, np.arange(size).repeat(len(line) // size))
+
+
 def resample_axis(builder: Builder, source: Tensor, axis: int, line: Array) -> Tensor | None:
     size, length = source.shape[axis], len(line)
-    if np.array_equal(line, np.arange(size).repeat(length // size)):
+    if repeats_evenly(line, size):
         return upsample(builder, source, resized(source, axis, length))
-    if walk := fit_walk(line, size, min(length, MAX_REPEAT)):
+    if walk := fit_walk(line, size):
         return follow(builder, source, axis, length, walk)
     runs = runs_of(line)
     if len(runs) > MAX_RUNS:
-        return None
+        return comb(builder, source, axis, line)
     placed = []
     for start, end in runs:
         step = int(line[start + 1] - line[start]) if end - start > 1 else 1
@@ -92,8 +133,7 @@ def resample_axis(builder: Builder, source: Tensor, axis: int, line: Array) -> T
 
 def resample(builder: Builder, source: Tensor, rows: Array, columns: Array) -> Tensor | None:
     """The tensor that has these rows and columns of the source."""
-    lines = zip((rows, columns), source.shape[1:], strict=True)
-    if all(np.array_equal(line, np.arange(size).repeat(len(line) // size)) for line, size in lines):
+    if repeats_evenly(rows, source.shape.height) and repeats_evenly(columns, source.shape.width):
         return upsample(builder, source, (len(rows), len(columns)))
     wide = resample_axis(builder, source, COLUMNS, columns)
     return wide and resample_axis(builder, wide, ROWS, rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
 from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT, constant_map
-from accelc.compiler.frontend.limits import Limit
+from accelc.compiler.frontend.limits import Limit, Unsupported
 from accelc.compiler.frontend.placement import arrange, arrange_like, settle
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.values import Value
@@ -19,7 +19,10 @@ CONSTANT_DIVISOR = Limit("the divisor must be a constant")
 
 def carrier(builder: Builder, x: Value, other: Operand) -> tuple[Value, Operand]:
     """Of two operands, the one whose layout the result takes, whole and at full size, and the other."""
-    shape = np.broadcast_shapes(x.shape, other.shape)
+    try:
+        shape = np.broadcast_shapes(x.shape, other.shape)
+    except ValueError as error:
+        raise Unsupported(f"{list(x.shape)} and {list(other.shape)} do not broadcast") from error
     if isinstance(other, Value) and preference(other) > preference(x):
         x, other = other, x
     return settle(builder, x.broadcast(shape)), other

@@ -8,19 +8,21 @@ import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
 from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT, constant_map
-from accelc.compiler.frontend.limits import MAX_SMALL_VALUES, REARRANGEMENT
+from accelc.compiler.frontend.limits import MAX_SMALL_VALUES, Limit
 from accelc.compiler.frontend.operators.arithmetic import Operand
-from accelc.compiler.frontend.placement import IMAGE_ORDERS, arrange, image_shape, settle
+from accelc.compiler.frontend.placement import arrange, as_images, from_image, settle
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.resampling import shift
 from accelc.compiler.frontend.values import Tensor, Value
 from accelc.golden.graph import Concat, Shape
 
+ALIKE_MAPS = Limit(f"flattened maps must be of one size, or have at most {MAX_SMALL_VALUES:,} values each")
+
 
 @converts(
     "Concat",
     becomes="Concat along channels. Along rows or columns, an Add of padded copies",
-    limits=(SIMPLE_CONSTANT,),
+    limits=(ALIKE_MAPS, SIMPLE_CONSTANT),
     moves_only=True,
 )
 def concat(call: Call, *, axis: int) -> Value:
@@ -31,17 +33,15 @@ def concat(call: Call, *, axis: int) -> Value:
         return values[0].picking(np.concatenate([part.positions() for part in values], axis))
     parts = [settle(builder, part) if isinstance(part, Value) else part for part in parts]
     values = [part for part in parts if isinstance(part, Value)]
-    for order in IMAGE_ORDERS if len(call.shape) == 4 and call.shape[0] == 1 else ():
-        moved = [value.transposed(order) for value in values]
-        if all(not value.steps and value.tensor.shape == image_shape(value.shape) for value in moved):
-            images = [
-                part.tensor
-                if isinstance(part, Value)
-                else constant_map(builder, values[0].tensor, part.transpose(order)[0])
-                for part in parts
-            ]
-            joined = join_images(builder, images, order.index(axis) - 1)
-            return Value(joined, (1, *joined.shape)).transposed(np.argsort(order).tolist())
+    if axis and (placed := as_images(builder, values)):
+        order, tensors = placed[0], iter(placed[1])
+        images = [
+            next(tensors)
+            if isinstance(part, Value)
+            else constant_map(builder, placed[1][0], part.transpose(order)[0])
+            for part in parts
+        ]
+        return from_image(join_images(builder, images, order.index(axis) - 1), order)
     if len(values) < len(parts) or len({value.tensor.shape[1:] for value in values}) > 1:
         values = [as_vector(builder, part, values[0].tensor) for part in parts]
     return join_values(builder, values, axis)
@@ -57,7 +57,7 @@ def are_picks_of_one_tensor(values: Sequence[Value]) -> bool:
 def as_vector(builder: Builder, part: Operand, anchor: Tensor) -> Value:
     if not isinstance(part, Value):
         return Value(constant_map(builder, anchor, part.reshape(-1, 1, 1)), part.shape)
-    REARRANGEMENT.require(part.size <= MAX_SMALL_VALUES or math.prod(part.tensor.shape[1:]) == 1)
+    ALIKE_MAPS.require(part.size <= MAX_SMALL_VALUES or math.prod(part.tensor.shape[1:]) == 1)
     return Value(arrange(builder, part, Shape(part.size, 1, 1)), part.shape)
 
 

@@ -13,12 +13,13 @@ from accelc.compiler.frontend.operators.windows import (
     sliding_axes,
     window_of,
 )
-from accelc.compiler.frontend.placement import arrange, image_shape
+from accelc.compiler.frontend.placement import arrange, image_shape, unfold
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.values import Tensor, Value
 from accelc.golden.graph import Array, Axis, Depthwise, Shape, Window
 
 MATCHING_WEIGHTS = Limit("the weights and bias must agree with the channels, `group` and `kernel_shape`")
+PLAIN_SAME = Limit("with `auto_pad` SAME, `output_padding` must be 0, as onnx and onnxruntime disagree on it")
 
 
 def block_diagonal(weights: Array, groups: int) -> Array:
@@ -106,7 +107,7 @@ def phase_taps(kernel: int, stride: int, dilation: int, pad: int) -> tuple[Axis,
 @converts(
     "ConvTranspose",
     becomes="a Conv for all phases of the stride together, then as DepthToSpace",
-    limits=(PLANAR, MATCHING_WEIGHTS, SIMPLE_CONSTANT),
+    limits=(PLANAR, MATCHING_WEIGHTS, PLAIN_SAME, SIMPLE_CONSTANT),
     choices=AUTO_PADS,
 )
 def conv_transpose(
@@ -126,6 +127,7 @@ def conv_transpose(
     MATCHING_WEIGHTS.require(x.shape[1] == len(weights) and len(weights) % group == 0)
     MATCHING_WEIGHTS.require(tuple(kernel_shape or kernel) == kernel)
     axes, _ = sliding_axes(x.shape, kernel, strides, dilations, pads, "NOTSET")
+    PLAIN_SAME.require(output_shape or not auto_pad.startswith("SAME") or not any(output_padding or ()))
     if output_shape or auto_pad.startswith("SAME"):
         for index, axis in enumerate(axes):
             full = axis.stride * (x.shape[2 + index] - 1) + axis.extent + (output_padding or (0, 0))[index]
@@ -147,9 +149,9 @@ def transposed_conv(call: Call, weights: Array, bias: Array, groups: int, window
     shape = Shape(result.channels * down * across, height, width)
     source = arrange(builder, x, image_shape(x.shape))
     phases = grouped_conv(builder, source, phased, bias.repeat(down * across), shape, Window(rows, columns))
-    full = Shape(result.channels, height * down, width * across)
     spread = Value(phases, (result.channels, down, across, height, width)).transposed((0, 3, 1, 4, 2))
-    if full == result:
-        return spread.reshaped(call.shape)
-    whole = Value(arrange(builder, spread, full), full)
-    return whole.picking(whole.positions()[:, : result.height, : result.width]).reshaped(call.shape)
+    spread = spread.reshaped((1, result.channels, height * down, width * across))
+    if spread.shape[1:] != result:
+        spread = unfold(builder, spread)
+        spread = spread.picking(spread.positions()[..., : result.height, : result.width])
+    return spread.reshaped(call.shape)

@@ -25,14 +25,14 @@ def times_matrix(builder: Builder, x: Value, matrix: Array) -> Value:
         source = x.tensor
         result = builder.conv(source, weights.reshape(-1, *source.shape), (1, 1), whole_map(source.shape))
         return Value(result, (*x.shape[:-1], outputs))
-    pixels = x.size // inputs
-    columns = x.reshaped((pixels, inputs)).transposed((1, 0))
-    if not columns.is_whole or columns.steps:
-        columns = settle(builder, columns)
-    stored = columns.tensor.shape
-    source = arrange(builder, columns, stored if stored.channels == inputs else Shape(inputs, 1, pixels))
-    result = builder.mix(source, matrix.T)
-    return Value(result, (outputs, pixels)).transposed((1, 0)).reshaped((*x.shape[:-1], outputs))
+    rank = len(x.shape)
+    moved = x.transposed((rank - 1, *range(rank - 1)))
+    stored = moved.tensor.shape
+    if not moved.is_whole or moved.steps or stored.channels != inputs:
+        width = x.shape[-2]
+        stored = Shape(inputs, x.size // (inputs * width), width)
+    result = builder.mix(arrange(builder, moved, stored), matrix.T)
+    return Value(result, (outputs, *x.shape[:-1])).transposed((*range(1, rank), 0))
 
 
 def swap_last_axes(x: Value) -> Value:

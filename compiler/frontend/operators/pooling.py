@@ -17,13 +17,20 @@ from accelc.compiler.frontend.operators.windows import (
     sliding_axes,
     window_of,
 )
-from accelc.compiler.frontend.placement import arrange, image_shape, settle
+from accelc.compiler.frontend.placement import arrange, as_images, from_image, image_shape, settle
 from accelc.compiler.frontend.registry import Call, converts
+from accelc.compiler.frontend.resampling import COLUMNS, ROWS
 from accelc.compiler.frontend.values import FILLED, Tensor, Value
 from accelc.golden.graph import Array, Axis, MaxPool, Shape, Window
 
 TOUCHES_MAP = Limit("each window must hold a pixel of the map")
-CHANNELS, ROWS, COLUMNS = range(3)
+# onnx and onnxruntime disagree outside the next two.
+UNDILATED = Limit("with `auto_pad` SAME, `dilations` must be 1")
+WINDOW_FITS = Limit(
+    "with `auto_pad` VALID, or `count_include_pad` and no `ceil_mode`, the kernel must fit the padded map"
+)
+POOL_CHOICES = AUTO_PADS | {"ceil_mode": (0, 1)}
+CHANNELS = 0
 
 
 def taps(axis: Axis, outputs: int) -> Array:
@@ -70,8 +77,8 @@ def harmless_padding(x: Value, window: Window, result: Shape) -> Window | None:
 @converts(
     "MaxPool",
     becomes="MaxPool",
-    limits=(*WINDOW_LIMITS, TOUCHES_MAP),
-    choices=AUTO_PADS,
+    limits=(*WINDOW_LIMITS, TOUCHES_MAP, UNDILATED),
+    choices=POOL_CHOICES,
     delegated=("ceil_mode",),
     inert=("storage_order",),
 )
@@ -84,6 +91,7 @@ def max_pool(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Value:
+    UNDILATED.require(not auto_pad.startswith("SAME") or max(dilations or [1]) == 1)
     x, shape = call.value(), image_shape(call.shape)
     window = window_of(sliding_axes(x.shape, kernel_shape, strides, dilations, pads, auto_pad)[0])
     if wider := harmless_padding(x, window, shape):
@@ -96,27 +104,30 @@ def max_pool(
 @converts(
     "AveragePool",
     becomes="Depthwise, and a Multiply where the divisor differs at the borders",
-    limits=(*WINDOW_LIMITS, TOUCHES_MAP),
-    choices=AUTO_PADS,
-    delegated=("ceil_mode",),
+    limits=(*WINDOW_LIMITS, TOUCHES_MAP, UNDILATED, WINDOW_FITS),
+    choices=POOL_CHOICES,
 )
 def average_pool(
     call: Call,
     *,
     kernel_shape: Sequence[int],
     auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
     count_include_pad: int = 0,
     dilations: Sizes = None,
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Value:
+    UNDILATED.require(not auto_pad.startswith("SAME") or max(dilations or [1]) == 1)
     x, builder = call.value(), call.builder
     axes, after = sliding_axes(x.shape, kernel_shape, strides, dilations, pads, auto_pad)
     source = arrange(builder, x, image_shape(x.shape))
     if tuple(kernel_shape) == x.shape[2:] and not any(axis.pad for axis in axes) and not any(after):
         return Value(reduce_map(builder, source, (ROWS, COLUMNS), "ReduceMean"), call.shape)
+    may_overhang = auto_pad != "VALID" and (ceil_mode or not count_include_pad)
     counts = np.ones(())
     for axis, behind, size, outputs in zip(axes, after, x.shape[2:], call.shape[2:], strict=True):
+        WINDOW_FITS.require(may_overhang or axis.extent <= axis.pad + size + behind)
         counted = (-axis.pad, size + behind) if count_include_pad else (0, size)
         counts = np.multiply.outer(counts, taps_within(axis, outputs, *counted))
     TOUCHES_MAP.require(counts.all())
@@ -154,10 +165,23 @@ def largest_channel(builder: Builder, source: Tensor) -> Tensor:
 
 
 def reduce_axes(call: Call, axes: Sequence[int], kind: str) -> Value:
-    x = settle(call.builder, call.value())
+    builder = call.builder
+    x = settle(builder, call.value())
     reduced = sorted({axis % len(x.shape) for axis in axes})
     order = [axis for axis in range(len(x.shape)) if axis not in reduced] + reduced
     count = math.prod(x.shape[axis] for axis in reduced)
+    if result := reduce_in_place(call, x, order, count, kind):
+        return result
+    if placed := as_images(builder, [x]):
+        image_order, (image,) = placed
+        if result := reduce_in_place(call, from_image(image, image_order), order, count, kind):
+            return result
+    rows = arrange(builder, x.transposed(order), Shape(x.size // count, 1, count))
+    return Value(reduce_map(builder, rows, (COLUMNS,), kind), call.shape)
+
+
+def reduce_in_place(call: Call, x: Value, order: Sequence[int], count: int, kind: str) -> Value | None:
+    """Reduces the last `count` elements after a transpose, if they are whole axes of the value's tensor."""
     stored = x.tensor.shape
     for chosen in (subset for size in range(4) for subset in combinations(range(3), size)):
         if math.prod(stored[axis] for axis in chosen) != count:
@@ -168,8 +192,7 @@ def reduce_axes(call: Call, axes: Sequence[int], kind: str) -> Value:
         if (targets == targets[:, :1]).all():
             result = Value(reduce_map(call.builder, x.tensor, chosen, kind), kept)
             return settle(call.builder, result.picking(targets[:, 0].reshape(call.shape)))
-    rows = arrange(call.builder, x.transposed(order), Shape(x.size // count, 1, count))
-    return Value(reduce_map(call.builder, rows, (COLUMNS,), kind), call.shape)
+    return None
 
 
 @converts(

@@ -1,15 +1,16 @@
 """Operators that only move values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import onnx
 
 from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT
-from accelc.compiler.frontend.folding import RESHAPES, invalid
+from accelc.compiler.frontend.folding import RESHAPES
+from accelc.compiler.frontend.inference import invalid
 from accelc.compiler.frontend.limits import Limit, Unsupported
-from accelc.compiler.frontend.placement import FINITE_PADDING, settle
+from accelc.compiler.frontend.placement import FINITE_PADDING, settle, unfold
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.source import make_model
 from accelc.compiler.frontend.tail import RuntimeFailure, Session
@@ -37,6 +38,8 @@ def reshaped(call: Call, x: Value, shape: Sequence[int]) -> Value:
 @converts("Transpose", becomes=FREE, moves_only=True)
 def transpose(call: Call, *, perm: Sequence[int] | None = None) -> Value:
     x = call.value()
+    if perm and sorted(perm) != list(range(len(x.shape))):
+        raise invalid(call.node, f"{perm} is no order of {len(x.shape)} axes")
     return x.transposed(perm or range(len(x.shape))[::-1])
 
 
@@ -89,7 +92,9 @@ def depth_to_space(call: Call, *, blocksize: int, mode: str = "DCR") -> Value:
     return split.transposed((0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)).reshaped(call.shape)
 
 
-def run_on(call: Call, numbers: Array, omit: int | None = None, **overrides: float) -> list[Array]:
+def run_on(
+    call: Call, numbers: Array, overrides: Mapping[str, float], omit: int | None = None
+) -> list[Array]:
     """What onnxruntime makes of these numbers in place of the node's first input."""
     node, constants = call.node, {}
     names = ["numbers"]
@@ -123,7 +128,8 @@ def run_on(call: Call, numbers: Array, omit: int | None = None, **overrides: flo
 )
 def pick(call: Call) -> list[Value]:
     x = call.value()
-    return [x.picking(picks) for picks in run_on(call, x.positions())]
+    x = unfold(call.builder, settle(call.builder, x) if x.is_padded else x)
+    return [x.picking(picks) for picks in run_on(call, x.positions(), {})]
 
 
 @converts(
@@ -135,9 +141,9 @@ def pick(call: Call) -> list[Value]:
     moves_only=True,
 )
 def pad(call: Call, *, value: float = 0) -> Value:
-    x, given = settle(call.builder, call.value()), call.optional(2)
+    x, given = unfold(call.builder, settle(call.builder, call.value())), call.optional(2)
     # Counting from 1 leaves 0 for the padding. Old opsets pad only floats.
     zero_fill = {"value": 0.0} if value else {}
-    (numbers,) = run_on(call, x.positions().astype(np.float64) - FILLED, 2, **zero_fill)
+    (numbers,) = run_on(call, x.positions().astype(np.float64) - FILLED, zero_fill, omit=2)
     padded = x.picking(numbers.astype(np.int32) + FILLED)
     return replace(padded, fill=value if given is None else float(given.item()))

@@ -5,18 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from accelc.compiler.frontend.inference import has_modes
 from accelc.compiler.frontend.limits import Limit
 from accelc.compiler.frontend.model import planes
 from accelc.compiler.frontend.operators.arithmetic import add, multiply
 from accelc.compiler.frontend.operators.rearrangement import run_on
-from accelc.compiler.frontend.placement import arrange, settle
+from accelc.compiler.frontend.placement import arrange, settle, unfold
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.values import FILLED, Value
 from accelc.errors import InputError
 from accelc.golden.graph import Array, Warp
 
-# Before this opset there were no coordinate modes, and no sizes.
-MODES_OPSET = 11
 CROP = "tf_crop_and_resize"
 COORDINATE_MODES = (
     "half_pixel",
@@ -37,6 +36,8 @@ WHOLE_SIZES = Limit(
 
 def coordinates(mode: str, size: int, length: int, scale: float, crop: Array) -> tuple[float, float]:
     """Output i of `length` lies at `step * i + start` among the `size` inputs."""
+    if scale == 1 and mode != CROP:
+        return 1, 0
     if mode in ("align_corners", CROP):
         first, last = crop * (size - 1)
         if length == 1:
@@ -74,7 +75,7 @@ def resize(
     scales: Sequence[float] | None = None,
 ) -> Value:
     x = call.value()
-    modern = call.node.op_type == "Resize" and call.opset >= MODES_OPSET
+    modern = has_modes(call.node, call.opset)
     placement = coordinate_transformation_mode if modern else "asymmetric"
     chosen = list(axes or range(len(x.shape)))
     factors = np.divide(call.shape, x.shape)
@@ -88,6 +89,9 @@ def resize(
         factors[chosen] = asked.min() if keep_aspect_ratio_policy == "not_larger" else asked.max()
     if mode == "nearest":
         return nearest(call, extrapolation_value if placement == CROP else None)
+    if call.shape == x.shape and placement != CROP:
+        # As in onnxruntime, even if a scale is a little more than 1.
+        return x
     NO_FILTER.require(not antialias or factors.min() >= 1)
     crops = np.tile([0.0, 1.0], (len(x.shape), 1))
     if placement == CROP:
@@ -105,11 +109,9 @@ def resize(
 
 def nearest(call: Call, fill: float | None) -> Value:
     """onnxruntime picks the pixels, since a tie goes whichever way its float arithmetic rounds."""
-    x = call.value()
-    if fill is None:
-        return x.picking(run_on(call, x.positions())[0])
-    x = settle(call.builder, x)
-    return replace(x.picking(run_on(call, x.positions(), extrapolation_value=float(FILLED))[0]), fill=fill)
+    x = unfold(call.builder, settle(call.builder, call.value()))
+    (picks,) = run_on(call, x.positions(), {} if fill is None else {"extrapolation_value": float(FILLED)})
+    return settle(call.builder, replace(x.picking(picks), fill=fill or 0))
 
 
 def linear(call: Call, lines: list[tuple[float, float]]) -> Value:

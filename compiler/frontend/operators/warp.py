@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from accelc.compiler.frontend.folding import RESHAPES, invalid
+from accelc.compiler.frontend.folding import RESHAPES
+from accelc.compiler.frontend.inference import invalid
 from accelc.compiler.frontend.limits import Limit
 from accelc.compiler.frontend.placement import arrange, image_shape
 from accelc.compiler.frontend.registry import Call, converts
@@ -99,6 +100,7 @@ def measure_grid(call: Call, theta: str, nodes: list[Node]) -> tuple[Array, Arra
     becomes="Warp. The grid may be a constant, an AffineGrid, or products and sums that mean the same",
     limits=(ONE_IMAGE, AFFINE_GRID),
     choices={"mode": ("linear", "bilinear"), "padding_mode": ("zeros", "border")},
+    # Its two values are the old and the new name of one mode.
     inert=("mode",),
 )
 def grid_sample(call: Call, *, align_corners: int = 0, padding_mode: str = "zeros") -> Value:

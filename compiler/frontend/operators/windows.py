@@ -9,8 +9,10 @@ Sizes = Sequence[int] | None
 
 PLANAR = Limit("the input must have one or two spatial axes")
 ONE_PADDING = Limit("`pads` must be zero if there is an `auto_pad`")
-WINDOW_LIMITS = (PLANAR, ONE_PADDING)
-AUTO_PADS = {"auto_pad": ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")}
+# onnx starts such windows at the first pixel, and onnxruntime further in.
+NO_GAP = Limit("with `auto_pad` SAME, the stride must not leave two or more pixels after the last window")
+WINDOW_LIMITS = (PLANAR, ONE_PADDING, NO_GAP)
+AUTO_PADS: dict[str, Sequence[object]] = {"auto_pad": ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")}
 
 
 def sliding_axes(
@@ -25,7 +27,9 @@ def sliding_axes(
         if auto_pad != "NOTSET":
             ONE_PADDING.require(not before and not behind)
         if auto_pad.startswith("SAME"):
-            total = max(0, (size - 1) // axis.stride * axis.stride + axis.extent - size)
+            total = (size - 1) // axis.stride * axis.stride + axis.extent - size
+            NO_GAP.require(total > -2)
+            total = max(0, total)
             before = (total + (auto_pad == "SAME_LOWER")) // 2
             behind = total - before
         axes.append(axis._replace(dilation=axis.dilation if axis.kernel > 1 else 1, pad=before))

@@ -8,11 +8,12 @@ from accelc.compiler.frontend.passes.fusion import fuse_pointwise
 from accelc.compiler.frontend.passes.kernels import normalize_kernels
 from accelc.compiler.frontend.passes.ordering import order_ops
 from accelc.compiler.frontend.passes.selections import fold_selections
-from accelc.compiler.frontend.passes.stem import pair_stem_pixels
+from accelc.compiler.frontend.passes.stem import pair_stem_pixels, saturate_inputs
 from accelc.compiler.frontend.passes.warps import fold_warp_coefficients, project_before_warps
 
 PASSES: tuple[tuple[str, Callable[[ImportedModel], ImportedModel]], ...] = (
     ("fuse", fuse_pointwise),
+    ("saturate-inputs", saturate_inputs),
     ("fold-selections", fold_selections),
     ("fold-warp-coefficients", fold_warp_coefficients),
     ("project-before-warps", project_before_warps),

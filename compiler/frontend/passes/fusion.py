@@ -20,7 +20,7 @@ def fuse_pointwise(model: ImportedModel) -> ImportedModel:
     editor = Editor(model)
     ranges: dict[str, Range] = {}
     for op in editor:
-        if is_pointwise(editor, op):
+        if is_pointwise(op, editor):
             fuse_backward(editor, op, ranges)
         result = editor.ops.get(editor.resolve(op.name))
         if result:
@@ -32,7 +32,7 @@ def fuse_pointwise(model: ImportedModel) -> ImportedModel:
     return editor.finish()
 
 
-def is_pointwise(editor: Editor, op: Op | None) -> TypeGuard[Depthwise]:
+def is_pointwise(op: Op | None, editor: Editor) -> TypeGuard[Depthwise]:
     return isinstance(op, Depthwise) and op.window == ONE_TAP and op.shape == editor.shape(op.sources[0])
 
 
@@ -57,7 +57,7 @@ def fuse_backward(editor: Editor, op: Depthwise, ranges: dict[str, Range]) -> No
         fused = replace(scaled, activation=activation)
         editor.put(fused)
         editor.bypass(op, fused.name)
-        if is_pointwise(editor, fused):
+        if is_pointwise(fused, editor):
             fuse_backward(editor, fused, ranges)
 
 
@@ -90,7 +90,8 @@ def compose(first: Activation, second: Activation) -> Activation | None:
     if IDENTITY in (first, second):
         return second if first == IDENTITY else first
     if first.name == second.name == "clip":
-        return Activation("clip", tuple(np.clip(first.parameters, *second.parameters).tolist()))
+        low, high = second.parameters
+        return Activation("clip", tuple(min(max(bound, low), high) for bound in first.parameters))
     return None
 
 
@@ -104,7 +105,7 @@ def reads_padding(window: Window, source: Shape, result: Shape) -> bool:
 def fuse_forward(editor: Editor, op: Conv | Depthwise | Add) -> None:
     for index in range(len(op.sources)):
         before = editor.producer(op, index)
-        if not is_pointwise(editor, before) or before.activation != IDENTITY:
+        if not is_pointwise(before, editor) or before.activation != IDENTITY:
             continue
         scale, weights = before.weights.ravel(), op.weights
         if isinstance(op, Add):

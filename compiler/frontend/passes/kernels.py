@@ -32,7 +32,7 @@ def normalize_kernels(model: ImportedModel) -> ImportedModel:
             cascade_pool(editor, op, pools)
         elif isinstance(op, Depthwise) and op.weights[0].size > MAX_DEPTHWISE_TAPS:
             weights = block_diagonal(op.weights[:, None], op.shape.channels)
-            editor.put(Conv(**(vars(op) | {"weights": weights})))
+            editor.put(replace(Conv(**vars(op)), weights=weights))
     return editor.finish()
 
 
@@ -73,7 +73,10 @@ def stages_of(op: MaxPool, source: Shape) -> list[Stage]:
         sizes.append((size + np.cumsum(np.add(before, behind) - reaches)).tolist())
     stages, shape = [], source
     for rows, columns, height, width in zip(*axes, *sizes, strict=True):
-        for window, change in ((Window(columns=columns), {"width": width}), (Window(rows), {"height": height})):
+        for window, change in (
+            (Window(columns=columns), {"width": width}),
+            (Window(rows), {"height": height}),
+        ):
             if window != Window() or shape._replace(**change) != shape:
                 stages.append((window, shape := shape._replace(**change)))
     possible = all(min(shape) > 0 for _, shape in stages)

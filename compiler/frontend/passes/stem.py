@@ -1,4 +1,4 @@
-"""Packs two pixels of an image into each memory word."""
+"""Leaves to the input ports what they can do while they quantize an image and write it to memory."""
 
 from dataclasses import replace
 
@@ -6,7 +6,25 @@ import numpy as np
 
 from accelc.compiler.frontend.model import PAIRED_CHANNELS, ImportedModel
 from accelc.compiler.frontend.passes.editing import Editor
+from accelc.compiler.frontend.passes.fusion import is_one, is_pointwise
 from accelc.golden.graph import Axis, Conv, Op, Shape
+
+
+def saturate_inputs(model: ImportedModel) -> ImportedModel:
+    """Needs fused activations. Leaves no layer for the quantizer between an input and its convolutions."""
+    editor = Editor(model)
+    ports = {port.tensor: port for port in model.inputs}
+    for op in editor:
+        name = op.sources[0]
+        if name not in ports or editor.readers[name] > 1 or not is_pointwise(op, editor):
+            continue
+        kind, bounds = op.activation
+        only_clips = kind == "clip" and np.isfinite(bounds).all() and is_one(op.weights) and not op.bias.any()
+        convs = [other for other in model.graph.ops if isinstance(other, Conv) and op.name in other.sources]
+        if only_clips and len(convs) == editor.readers[op.name]:
+            ports[name] = replace(ports[name], bounds=(bounds[0], bounds[1]))
+            editor.bypass(op, name)
+    return replace(editor.finish(), inputs=tuple(ports.values()))
 
 
 def pair_stem_pixels(model: ImportedModel) -> ImportedModel:
@@ -40,5 +58,5 @@ def read_pairs(op: Op) -> Conv | None:
     weights = np.zeros((outputs, 2, PAIRED_CHANNELS, rows.kernel, paired.kernel), np.float32)
     for tap, (word, half) in enumerate(zip(words - words[0], halves, strict=True)):
         weights[:, half, :inputs, :, word] = op.weights[..., tap]
-    weights = weights.reshape(outputs, -1, rows.kernel, paired.kernel)
-    return replace(op, weights=weights, window=op.window._replace(columns=paired))
+    packed = weights.reshape(outputs, -1, rows.kernel, paired.kernel)
+    return replace(op, weights=packed, window=op.window._replace(columns=paired))

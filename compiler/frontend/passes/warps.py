@@ -11,7 +11,7 @@ from accelc.compiler.frontend.passes.editing import Editor
 from accelc.golden.graph import Conv, Op, Warp
 
 
-def mixes_channels(editor: Editor, op: Op | None) -> TypeGuard[Conv]:
+def mixes_channels(op: Op | None, editor: Editor) -> TypeGuard[Conv]:
     return isinstance(op, Conv) and op.window == ONE_TAP and op.shape[1:] == editor.shape(op.sources[0])[1:]
 
 
@@ -25,10 +25,10 @@ def fold_warp_coefficients(model: ImportedModel) -> ImportedModel:
         if not isinstance(op, Warp) or len(op.sources) == 1:
             continue
         last = editor.private_producer(op, 1)
-        if not mixes_channels(editor, last) or last.activation != IDENTITY:
+        if not mixes_channels(last, editor) or last.activation != IDENTITY:
             continue
         offsets, merged = op.offsets + last.bias, last
-        while mixes_channels(editor, merged):
+        while mixes_channels(merged, editor):
             first = editor.producer(merged)
             if not isinstance(first, Conv) or first.activation != IDENTITY:
                 break
@@ -48,7 +48,7 @@ def project_before_warps(model: ImportedModel) -> ImportedModel:
     """
     editor = Editor(model)
     for op in editor:
-        if not mixes_channels(editor, op):
+        if not mixes_channels(op, editor):
             continue
         warp = editor.private_producer(op)
         if not isinstance(warp, Warp) or warp.activation != IDENTITY or warp.bias.any():
