@@ -122,7 +122,9 @@ def average_pool(
     x, builder = call.value(), call.builder
     axes, after = sliding_axes(x.shape, kernel_shape, strides, dilations, pads, auto_pad)
     source = arrange(builder, x, image_shape(x.shape))
-    if tuple(kernel_shape) == x.shape[2:] and not any(axis.pad for axis in axes) and not any(after):
+    if axes == [Axis(size, axis.stride) for size, axis in zip(x.shape[2:], axes, strict=True)] and not any(
+        after
+    ):
         return Value(reduce_map(builder, source, (ROWS, COLUMNS), "ReduceMean"), call.shape)
     may_overhang = auto_pad != "VALID" and (ceil_mode or not count_include_pad)
     counts = np.ones(())
