@@ -143,8 +143,8 @@ def verify(
     """Runs each input, or a generated one, on the RTL, and compares every tensor in DDR with golden.
 
     A mismatch is reported in the result; a fault or a timeout raises CheckFailed. `against_float` adds each
-    layer's SQNR. `waveform` is a VCD file for the first frame. `profile` adds each layer's cycles, and writes a
-    timeline into the build.
+    layer's SQNR. `waveform` is a VCD file for the first frame. `profile` adds each layer's cycles, and writes
+    a timeline into the build.
     """
     if profile and backend != "rtl":
         raise InputError("a profile needs the DDR model: use --backend rtl")
