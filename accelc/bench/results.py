@@ -73,7 +73,7 @@ def plot_layers(results: Sequence[Measurement], path: Path) -> None:
         assert result.verification.profile
         layers = result.verification.profile.layers
         for engine, colour in COLOURS.items():
-            places = [place for place, layer in enumerate(layers) if layer.engine == engine]
+            places = [place for place, layer in enumerate(layers) if layer.engine.split(" + ")[0] == engine]
             axes.bar(places, [layers[place].cycles / 1e3 for place in places], color=colour, alpha=0.6)
             axes.plot([], [], "s", color=colour, alpha=0.6, label=engine)
         axes.plot([layer.compute_bound / 1e3 for layer in layers], "k_", markersize=5, label="compute bound")

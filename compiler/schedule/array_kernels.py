@@ -6,7 +6,7 @@ import numpy as np
 
 from accelc.compiler.schedule.buffers import Box, Buffer, chunked
 from accelc.compiler.schedule.stage_parameters import activation_fields, channel_words
-from accelc.golden.graph import Array, Conv, OutputStage, WinogradConv
+from accelc.golden.graph import Array, Conv, Depthwise, OutputStage, Window, WinogradConv
 from accelc.golden.widths import BLOCK, POST_SHIFT_BITS
 from accelc.hw.architecture import WORD_BYTES, Architecture
 from accelc.hw.isa.array import SHORTEST_PASS, WINOGRAD_ROWS
@@ -39,10 +39,14 @@ class Work(NamedTuple):
     drain_slack: int = 0
     """Cycles that the drain can fall behind before the array has to wait."""
 
+    @property
+    def occupancy(self) -> int:
+        return max(self.cycles, self.drain_cycles)
 
-def joins_rows(op: Conv, source_width: int, columns: range) -> bool:
+
+def joins_rows(window: Window, source_width: int, columns: range) -> bool:
     """Whether the padding that starts a row of tiles can also end the row before."""
-    first = columns.start - op.window.columns.pad
+    first = columns.start - window.columns.pad
     return first < 0 and len(columns) % 2 == 1 and first + len(columns) + 1 >= source_width
 
 
@@ -96,11 +100,15 @@ def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: 
 
 
 def weight_bytes(
-    op: Conv, stage: OutputStage, architecture: Architecture, blocks: range, inputs: range
+    op: Conv | Depthwise, stage: OutputStage, architecture: Architecture, blocks: range, inputs: range
 ) -> bytes:
     """The weight stream for these blocks of outputs, from these blocks of inputs."""
     outputs = slice(blocks.start * BLOCK, blocks.stop * BLOCK)
-    given = op.weights[outputs, inputs.start * BLOCK : inputs.stop * BLOCK]
+    given = op.weights[outputs]
+    if isinstance(op, Depthwise):
+        given = np.eye(len(given), dtype=given.dtype)[:, :, None, None] * given[:, None]
+    else:
+        given = given[:, inputs.start * BLOCK : inputs.stop * BLOCK]
     weights = np.zeros((len(blocks) * BLOCK, len(inputs) * BLOCK, *given.shape[2:]), "<i2")
     weights[: given.shape[0], : given.shape[1]] = given
     # [output, kernel row, kernel column, block, lane]
@@ -145,13 +153,13 @@ def _excess(pairs: Array) -> Array:
     return excess
 
 
-def array_instruction(op: Conv, tile: Box, needed: Box, source: Buffer) -> Fields:
+def array_instruction(op: Conv | Depthwise, tile: Box, needed: Box, source: Buffer) -> Fields:
     """`needed` is the part of the source that the tile reads."""
     down, across = op.window
     y, x = tile.rows.start * down.stride - down.pad, tile.columns.start * across.stride - across.pad
     winograd = isinstance(op, WinogradConv)
     if winograd:
-        joined = joins_rows(op, needed.columns.stop, tile.columns)
+        joined = joins_rows(op.window, needed.columns.stop, tile.columns)
         columns, positions = winograd_positions(len(tile.rows), len(tile.columns), joined)
         pixels, stride_y = -(-len(tile.rows) // 2) * -(-len(tile.columns) // 2), 2
     else:
@@ -188,7 +196,7 @@ def array_instruction(op: Conv, tile: Box, needed: Box, source: Buffer) -> Field
 
 
 def drain_instruction(
-    op: Conv, stage: OutputStage, architecture: Architecture, tile: Box, to: Buffer
+    op: Conv | Depthwise, stage: OutputStage, architecture: Architecture, tile: Box, to: Buffer
 ) -> Fields:
     side = 2 if isinstance(op, WinogradConv) else 1
     rows, columns = -(-len(tile.rows) // side), -(-len(tile.columns) // side)

@@ -8,6 +8,8 @@ BLOCK_BYTES = 32
 PAGE_BYTES = 4096
 PAGE_MISS = 64
 LEDGER_CYCLES = 512
+TRANSFER_WORDS = 1024
+"""Loads are about this long, so that work can start on the first while the next is under way."""
 
 
 def ddr_cost(words: int, runs: int = 1) -> float:

@@ -1,4 +1,4 @@
-"""Encodes a plan for a quantized graph as a program: instructions, constants and a map of the memory image."""
+"""Encodes a plan for a quantized graph as instructions, constants and a map of the memory image."""
 
 from collections import Counter, defaultdict
 
@@ -13,7 +13,7 @@ from accelc.golden.graph import QuantizedGraph
 from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import WORD_BYTES
 from accelc.hw.isa import queues
-from accelc.hw.isa.encoding import Fields, FieldOverflow
+from accelc.hw.isa.encoding import FieldOverflow, Fields
 from accelc.hw.layout import tensor_bytes
 from accelc.hw.registers import Unit
 
@@ -85,8 +85,8 @@ def _encode(entry: Entry, fields: Fields, region: int) -> bytes:
         return queues.run(entry.unit, fields)
     except FieldOverflow as error:
         raise InputError(
-            f"the layer {entry.task.layer!r} is too large for the instruction set ({error}): use a smaller input,"
-            " stride or dilation"
+            f"the layer {entry.task.layer!r} is too large for the instruction set ({error}): use a smaller"
+            " input, stride or dilation"
         ) from error
 
 
@@ -96,20 +96,21 @@ def _layer_schedules(plan: Plan, entries: list[Entry]) -> tuple[LayerSchedule, .
         by_layer[entry.task.layer].append(entry)
     layers = []
     for number, group in enumerate(plan.groups):
-        for node in plan.network.nodes[group.start : group.end]:
-            kernel, own = node.kernel, by_layer[node.name]
-            work = [entry for entry in own if entry.unit == (kernel.unit if kernel else Unit.STORE)]
-            boxes = [
-                task.tile if isinstance(task, Compute) else task.box
-                for task in (entry.task for entry in work)
-                if isinstance(task, Compute | Store)
+        # Loads come first; the rest are the group's own nodes.
+        for stage in group.stages[group.start - group.end :]:
+            node, kernel, own = stage.node, stage.node.kernel, by_layer[stage.node.name]
+            work = [
+                entry
+                for entry in own
+                if entry.unit in ((Unit.ARRAY, Unit.VECTOR) if kernel else (Unit.STORE,))
             ]
+            boxes = [entry.task.tile for entry in work if isinstance(entry.task, Compute | Store)]
             rows, blocks, columns = max(boxes, key=lambda box: box.words)
             channels = min(len(blocks) * BLOCK, plan.network.shapes[node.name].channels)
             layers.append(
                 LayerSchedule(
                     name=node.name,
-                    engine=kernel.engine if kernel else "copy",
+                    engine=" + ".join(stage.engines) or "copy",
                     group=number,
                     tiles=len(boxes),
                     tile_shape=(channels, len(rows), len(columns)),

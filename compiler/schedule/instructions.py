@@ -8,7 +8,7 @@ from accelc.compiler.schedule.hazards import flat
 from accelc.compiler.schedule.stage_parameters import table_bytes
 from accelc.compiler.schedule.tasks import Compute, Load, LoadParameters, Store
 from accelc.compiler.schedule.timeline import Entry, LoadTable
-from accelc.golden.graph import Conv, Layer, QuantizedGraph
+from accelc.golden.graph import Conv, Depthwise, Layer, QuantizedGraph
 from accelc.hw.architecture import WORD_BYTES, Architecture
 from accelc.hw.isa.common import CHUNK_BYTES, TABLE_ADDRESSES, TABLE_ENTRIES
 from accelc.hw.isa.encoding import Fields
@@ -30,8 +30,6 @@ def scratchpad_walk(buffer: Buffer, box: Box) -> Fields:
 
 
 class Lowering:
-    """Each method returns fields whose "memory" offset counts from the start of the region named beside them."""
-
     def __init__(self, graph: QuantizedGraph, architecture: Architecture) -> None:
         self.graph, self.shapes, self.architecture = graph, graph.shapes, architecture
         self.layers = {op.name: op for op in graph.ops if isinstance(op, Layer)}
@@ -39,12 +37,12 @@ class Lowering:
         self._constant_walks: dict[Hashable, Fields] = {}
 
     def lower(self, entry: Entry) -> tuple[Fields, str | None]:
-        """The fields, and the tensor that they address in DDR; None for the constants."""
+        """The fields, and the tensor that their DDR offset counts from; None for the constants."""
         task = entry.task
         if isinstance(task, Load):
             return self._transfer(task.tensor, task.source, task.buffer, task.target), task.tensor
         if isinstance(task, Store):
-            return self._transfer(task.layer, task.box, task.buffer, task.box), task.layer
+            return self._transfer(task.layer, task.tile, task.buffer, task.tile), task.layer
         if isinstance(task, LoadParameters):
             return self._parameters(task), None
         if isinstance(task, LoadTable):
@@ -78,13 +76,15 @@ class Lowering:
         return self._constant_walks[key]
 
     def _parameters(self, task: LoadParameters) -> Fields:
-        op, stage, winograd = self.layers[task.layer], self.graph.stages[task.layer], task.kernel.winograd
-        memory = self._constant(
-            (task.layer, task.chunks),
-            lambda: b"".join(
-                vector_kernels.parameter_bytes(op, stage, winograd, blocks) for blocks in task.chunks
-            ),
-        )
+        op, stage = self.layers[task.layer], self.graph.stages[task.layer]
+
+        def content() -> bytes:
+            return b"".join(
+                vector_kernels.parameter_bytes(op, stage, kernel.winograd, blocks)
+                for kernel, blocks, _ in task.chunks
+            )
+
+        memory = self._constant(task.chunks, content)
         return {"memory": memory, "scratchpad": scratchpad_walk(*flat(task.address, task.words))}
 
     def _table(self, task: LoadTable) -> Fields:
@@ -97,13 +97,9 @@ class Lowering:
         }
 
     def _compute(self, task: Compute, unit: Unit) -> Fields:
-        op, stage, kernel, tile = (
-            self.layers[task.layer],
-            self.graph.stages[task.layer],
-            task.kernel,
-            task.tile,
-        )
-        if not isinstance(op, Conv):
+        op, stage = self.layers[task.layer], self.graph.stages[task.layer]
+        kernel, tile = task.kernel, task.tile
+        if unit == Unit.VECTOR:
             return vector_kernels.instruction(
                 op,
                 stage,
@@ -115,6 +111,7 @@ class Lowering:
                 task.band,
                 source_shapes=kernel.source_shapes,
             )
+        assert isinstance(op, Conv | Depthwise)
         if unit == Unit.DRAIN:
             return array_kernels.drain_instruction(op, stage, self.architecture, tile, task.destination)
         needed = kernel.needs(0, tile)

@@ -1,17 +1,16 @@
-"""A layer on its engine: what a part of it reads, how it splits into instructions, and what those cost."""
+"""A layer on an engine: what a part of it reads, how that splits into instructions, and what those cost."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from accelc.compiler.schedule import array_kernels, vector_kernels
 from accelc.compiler.schedule.array_kernels import Work
 from accelc.compiler.schedule.buffers import Box, chunked, divided
-from accelc.golden.graph import Axis, Conv, Layer, Shape, Warp, Window
+from accelc.golden.graph import Axis, Conv, Depthwise, Layer, Shape, Warp, Window
 from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import ARRAY_INPUTS, Architecture
 from accelc.hw.layout import blocks_of
@@ -19,6 +18,8 @@ from accelc.hw.registers import Unit
 
 CHUNK_CYCLES = 1000
 """Instructions are about this long: short enough to hand over early, long enough to hide their fetch."""
+
+Area = tuple[range, range]
 
 
 def reach(axis: Axis, outputs: range, size: int) -> range:
@@ -28,10 +29,9 @@ def reach(axis: Axis, outputs: range, size: int) -> range:
     return range(start, max(min(stop, size), start + 1))
 
 
-class Totals(NamedTuple):
-    cycles: int
-    weight_words: int
-    instructions: int
+def granule(architecture: Architecture) -> int:
+    """The vector unit takes blocks in pairs and the array in groups; this many suits both."""
+    return math.lcm(2, architecture.array_blocks)
 
 
 class Kernel(ABC):
@@ -44,11 +44,10 @@ class Kernel(ABC):
         self.op, self.source_shapes, self.architecture, self.winograd = op, sources, architecture, winograd
         self.blocks = range(blocks_of(op.shape.channels))
         self.windows = [self._window(index, shape) for index, shape in enumerate(sources)]
-        # The vector unit takes blocks in pairs and the array in groups; a chunk suits both.
-        self.granule = math.lcm(2, architecture.array_blocks)
         self.chunk = cache(self._chunk)
         self.work = cache(self._work)
-        self.totals = cache(self._totals)
+        self.helper: Kernel | None = None
+        """The same layer on the other engine, which can take some of its blocks."""
 
     def _window(self, index: int, shape: Shape) -> Window:
         if isinstance(self.op, Warp) or (index > 0 and shape[1:] == (1, 1)):
@@ -66,32 +65,23 @@ class Kernel(ABC):
             reach(window.columns, tile.columns, shape.width),
         )
 
-    def tiles(self, box: Box, chunk: int) -> list[Box]:
-        areas = self.areas(box.rows, box.columns)
-        return [
-            Box(rows, blocks, columns) for blocks in chunked(box.blocks, chunk) for rows, columns in areas
-        ]
-
-    def areas(self, rows: range, columns: range) -> list[tuple[range, range]]:
+    def areas(self, rows: range, columns: range) -> list[Area]:
+        """The parts of a stripe that one instruction can take."""
         return [(rows, columns)]
+
+    def works(self, rows: int, blocks: range, columns: int) -> list[Work]:
+        return [
+            self.work(len(down), blocks, len(across))
+            for down, across in self.areas(range(rows), range(columns))
+        ]
 
     def parameter_words(self, blocks: int) -> int:
         return 0
 
     def _chunk(self, rows: int, columns: int) -> int:
         """Blocks for each instruction, in stripes of this size."""
-        area = self.areas(range(rows), range(columns))[0]
-        work = self.work(len(area[0]), self.blocks[: self.granule], len(area[1]))
-        return self.granule * -(-CHUNK_CYCLES // max(work.cycles, work.drain_cycles))
-
-    def _totals(self, rows: int, blocks: range, columns: int, chunk: int) -> Totals:
-        tiles = self.tiles(Box(range(rows), blocks, range(columns)), chunk)
-        works = [self.work(len(tile.rows), tile.blocks, len(tile.columns)) for tile in tiles]
-        return Totals(
-            max(sum(work.cycles for work in works), sum(work.drain_cycles for work in works)),
-            sum(work.weight_words for work in works),
-            len(works),
-        )
+        blocks = granule(self.architecture)
+        return blocks * -(-CHUNK_CYCLES // self.works(rows, self.blocks[:blocks], columns)[0].occupancy)
 
     @abstractmethod
     def _work(self, rows: int, blocks: range, columns: int) -> Work: ...
@@ -122,30 +112,34 @@ class VectorKernel(Kernel):
 
 
 class ArrayKernel(Kernel):
+    """A Depthwise runs as a convolution whose weights are zero off the diagonal."""
+
     unit = Unit.ARRAY
-    op: Conv
+    op: Conv | Depthwise
 
     def __init__(
-        self, op: Conv, sources: Sequence[Shape], architecture: Architecture, winograd: bool
+        self, op: Conv | Depthwise, sources: Sequence[Shape], architecture: Architecture, winograd: bool
     ) -> None:
         super().__init__(op, sources, architecture, winograd)
         self.engine = "winograd" if winograd else "gemm"
         self._split = cache(self._best_split)
-        used = op.weights.any((2, 3))
-        for axis, size in enumerate(used.shape):
-            used = np.logical_or.reduceat(used, range(0, size, BLOCK), axis)
-        # Grouped and banded convolutions read only some blocks. One that reads none still needs a pass.
-        self._first_input = np.where(used.any(1), used.argmax(1), used.shape[1] - 1).tolist()
-        self._input_end = np.where(used.any(1), used.shape[1] - used[:, ::-1].argmax(1), 0).tolist()
+        self._first_input, self._input_end = list(self.blocks), [block + 1 for block in self.blocks]
+        if isinstance(op, Conv):
+            used = np.asarray(op.weights.any((2, 3)))
+            for axis, size in enumerate(used.shape):
+                used = np.logical_or.reduceat(used, np.arange(0, size, BLOCK), axis)
+            # Grouped and banded convolutions read only some blocks. One that reads none still needs a pass.
+            self._first_input = np.where(used.any(1), used.argmax(1), used.shape[1] - 1).tolist()
+            self._input_end = np.where(used.any(1), used.shape[1] - used[:, ::-1].argmax(1), 0).tolist()
 
     def source_blocks(self, index: int, blocks: range) -> range:
         start = min(self._first_input[blocks.start : blocks.stop])
         return range(start, max(*self._input_end[blocks.start : blocks.stop], start + 1))
 
-    def areas(self, rows: range, columns: range) -> list[tuple[range, range]]:
+    def areas(self, rows: range, columns: range) -> list[Area]:
         return self._areas(rows, columns, *self._split(len(rows), len(columns)))
 
-    def _areas(self, rows: range, columns: range, down: int, across: int) -> list[tuple[range, range]]:
+    def _areas(self, rows: range, columns: range, down: int, across: int) -> list[Area]:
         side = 1 + self.winograd
         return [
             (part, piece) for part in divided(rows, down, side) for piece in divided(columns, across, side)
@@ -162,27 +156,31 @@ class ArrayKernel(Kernel):
             for across in range(fewest, min(fewest + 3 * self.winograd, width) + 1)
         ]
         group = self.blocks[: self.architecture.array_blocks]
-        return min(
-            splits,
-            key=lambda split: sum(
-                self.work(len(part), group, len(piece)).cycles
-                for part, piece in self._areas(range(rows), range(columns), *split)
-            ),
-        )
+
+        def cycles(split: tuple[int, int]) -> int:
+            areas = self._areas(range(rows), range(columns), *split)
+            return sum(self.work(len(down), group, len(across)).cycles for down, across in areas)
+
+        return min(splits, key=cycles)
 
     def _chunk(self, rows: int, columns: int) -> int:
         chunk, group = super()._chunk(rows, columns), self.architecture.array_blocks
-        if len(self.source_blocks(0, self.blocks[:group])) == len(self.source_blocks(0, self.blocks[:chunk])):
+        if self.source_blocks(0, self.blocks[:group]) == self.source_blocks(0, self.blocks[:chunk]):
             return chunk
-        return min(chunk, group, key=lambda size: self.totals(rows, self.blocks, columns, size).cycles)
+
+        def cycles(size: int) -> int:
+            parts = chunked(self.blocks[:chunk], size)
+            return sum(work.occupancy for blocks in parts for work in self.works(rows, blocks, columns))
+
+        return min(chunk, group, key=cycles)
 
     def _work(self, rows: int, blocks: range, columns: int) -> Work:
-        inputs = len(self.source_blocks(0, blocks))
+        inputs, window = len(self.source_blocks(0, blocks)), self.op.window
         if not self.winograd:
             return array_kernels.direct_work(
-                self.architecture, rows * columns, inputs * self.op.window.taps, len(blocks)
+                self.architecture, rows * columns, inputs * window.taps, len(blocks)
             )
-        joined = array_kernels.joins_rows(self.op, self.source_shapes[0].width, range(columns))
+        joined = array_kernels.joins_rows(window, self.source_shapes[0].width, range(columns))
         _, positions = array_kernels.winograd_positions(rows, columns, joined)
         tiles = -(-rows // 2) * -(-columns // 2)
         return array_kernels.winograd_work(self.architecture, tiles, positions, inputs, len(blocks))
@@ -190,6 +188,10 @@ class ArrayKernel(Kernel):
     @property
     def compute_bound(self) -> int:
         outputs, height, width = self.op.shape
-        inputs = max(len(self.source_blocks(0, range(block, block + 1))) for block in self.blocks) * BLOCK
-        products = min(inputs, self.source_shapes[0].channels) * (4 if self.winograd else self.op.window.taps)
+        inputs = (
+            max(end - first for first, end in zip(self._first_input, self._input_end, strict=True)) * BLOCK
+        )
+        products = min(max(inputs, 1), self.source_shapes[0].channels) * (
+            4 if self.winograd else self.op.window.taps
+        )
         return -(-outputs * height * width * products // (ARRAY_INPUTS * self.architecture.array_outputs))

@@ -1,9 +1,11 @@
 """The graph as the scheduler sees it: layers on their engines, and views as pieces of stored tensors."""
 
+from functools import cache
 from typing import Literal, NamedTuple
 
 from accelc.boards.board import Board
 from accelc.compiler.schedule.buffers import overlap, shifted
+from accelc.compiler.schedule.chunks import Division
 from accelc.compiler.schedule.ddr import ddr_cost
 from accelc.compiler.schedule.kernels import ArrayKernel, Kernel, VectorKernel
 from accelc.golden.graph import Concat, Conv, Depthwise, Graph, Layer, Op, Slice, Upsample
@@ -43,6 +45,7 @@ class Network:
     def __init__(self, graph: Graph, architecture: Architecture, board: Board, engines: Engines) -> None:
         self.architecture, self.ddr_bytes_per_cycle = architecture, board.ddr_bytes_per_cycle
         self.shapes = graph.shapes
+        self.division = cache(Division)
         self.pieces = {name: [Piece(name, self.blocks(name))] for name in graph.inputs}
         self.nodes: list[Node] = []
         for op in graph.ops:
@@ -106,12 +109,16 @@ class Network:
             else VectorKernel(op, sources, self.architecture, winograd)
             for winograd in choices
         ]
-        return min(kernels, key=self._cycles_alone) if len(kernels) > 1 else kernels[0]
+        kernel = min(kernels, key=self._cycles_alone) if len(kernels) > 1 else kernels[0]
+        may_lend = not kernel.winograd or engines == "auto"
+        if isinstance(op, Depthwise) and op.weights[0].size > 1 and may_lend:
+            kernel.helper = ArrayKernel(op, sources, self.architecture, winograd=False)
+        return kernel
 
     def _cycles_alone(self, kernel: Kernel) -> float:
         _, height, width = kernel.op.shape
-        totals = kernel.totals(height, kernel.blocks, width, kernel.chunk(height, width))
-        return max(totals.cycles, ddr_cost(totals.weight_words) / self.ddr_bytes_per_cycle)
+        totals = Division(kernel, kernel.blocks, height, width).totals(height, width)
+        return max(totals.array, totals.vector, ddr_cost(totals.weight_words) / self.ddr_bytes_per_cycle)
 
 
 def _whole_blocks(channels: int) -> int:

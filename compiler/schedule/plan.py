@@ -1,11 +1,11 @@
-"""Engines, groups and tilings for a float graph. The quantizer needs them, to know which layers are Winograd."""
+"""Engines, groups and tilings for a float graph. They tell the quantizer which layers are Winograd."""
 
 from dataclasses import dataclass
 
 from accelc.boards.board import Board
+from accelc.compiler.schedule.groups import Group
 from accelc.compiler.schedule.network import Engines, Network
 from accelc.compiler.schedule.search import search
-from accelc.compiler.schedule.stages import Group
 from accelc.golden.graph import Graph, Layer
 from accelc.hw.architecture import Architecture
 from accelc.hw.registers import Unit
@@ -31,14 +31,14 @@ class Plan:
         for index, group in enumerate(self.groups):
             tiling, usage = group.tiling, group.usage
             lines.append(
-                f"group {index}: {tiling.stripes} stripes, {tiling.strips} strips, slices of {tiling.slice_blocks}"
-                f" blocks, overlap {tiling.overlap.name.lower()}; {usage.words} words; cycles: array"
-                f" {usage.array:.0f}, vector {usage.vector:.0f}, DDR {usage.ddr:.0f}"
+                f"group {index}: {tiling.stripes} stripes, {tiling.strips} strips, slices of"
+                f" {tiling.slice_blocks} blocks, overlap {tiling.overlap.name.lower()}; {usage.words} words;"
+                f" cycles: array {usage.array:.0f}, vector {usage.vector:.0f}, DDR {usage.ddr:.0f}"
             )
             for stage in group.stages:
                 node, shape = stage.node, "x".join(map(str, self.network.shapes[stage.node.name]))
                 lines.append(
-                    f"  {node.kernel.engine if node.kernel else 'load'} {node.name!r} {shape}: lead {stage.lead},"
+                    f"  {' + '.join(stage.engines) or 'load'} {node.name!r} {shape}: lead {stage.lead},"
                     f" ring of {stage.ring_rows} rows{', stored' if stage.stored_columns else ''}"
                 )
         return "\n".join(lines) + "\n"

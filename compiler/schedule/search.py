@@ -5,12 +5,14 @@ promising then run on the timeline, each after the best schedule of the layers b
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
+from accelc.compiler.schedule.fusion import GroupBuilder
+from accelc.compiler.schedule.groups import Group, Overlap, Tiling
+from accelc.compiler.schedule.kernels import granule
 from accelc.compiler.schedule.network import Network
-from accelc.compiler.schedule.stages import Group, GroupBuilder, Overlap, Tiling
 from accelc.compiler.schedule.tasks import Unrolling
 from accelc.compiler.schedule.timeline import Timeline
 from accelc.errors import InputError
@@ -23,6 +25,7 @@ TILINGS_TRIED = 4
 """For each run of layers."""
 EFFORT = 12
 """Instructions that run on the timeline, as a multiple of those in one schedule."""
+LENT_SHARES = (0.4, 1, 2.5)
 GROUP_START = 300
 INSTRUCTION_COST = 6
 EXPOSED = {Overlap.NONE: 0.35, Overlap.LOADS: 0.2, Overlap.ARRAY_INPUTS: 0.04, Overlap.ALL: 0.02}
@@ -55,12 +58,11 @@ def _usual_tilings(network: Network, end: int) -> Iterator[Tiling]:
     for count, across in product(sorted(stripes), strips):
         levels = Overlap if count * across > 1 else [Overlap.NONE]
         yield from (Tiling(count, blocks, across, level) for level in levels)
-    granule = 2 * network.architecture.array_blocks
-    sizes = [granule, 2 * granule, 4 * granule]
+    sizes = [factor * granule(network.architecture) for factor in (1, 2, 4)]
     if node.kernel and isinstance(node.kernel.op, Warp):
         sizes += [1, 2, 4]
     for size, count in product(sizes, sorted(stripes)):
-        if size < blocks and (count <= 4 or size <= granule):
+        if size < blocks and (count <= 4 or size <= sizes[0]):
             yield Tiling(count, size, 1, Overlap.ALL)
 
 
@@ -79,10 +81,10 @@ def _small_tilings(network: Network, end: int) -> Iterator[Tiling]:
             half = network.architecture.scratchpad_words // size * 15 // 32
             rows, band_rows = half // (width + 2), half // (kernel.source_shapes[0].width + 2)
             if rows and band_rows > 1:
-                yield Tiling(-(-height // rows), size, 1, Overlap.NONE, band_rows)
+                yield Tiling(-(-height // rows), size, 1, Overlap.NONE, band_rows=band_rows)
 
 
-def _groups(network: Network, end: int, tilings: Iterator[Tiling], longest: int) -> Iterator[Group]:
+def _groups(network: Network, end: int, tilings: Iterable[Tiling], longest: int) -> Iterator[Group]:
     for tiling in tilings:
         builder = GroupBuilder(network, end, tiling)
         while end - builder.start < longest and builder.extend():
@@ -96,10 +98,26 @@ def _candidates(network: Network, end: int) -> list[Candidate]:
         alone = list(_groups(network, end, _small_tilings(network, end), 1))
         if not alone:
             raise InputError(
-                f"no tile of the layer {network.nodes[end - 1].name!r} fits the scratchpad: use a smaller input"
-                " or kernel, or an architecture with a larger scratchpad_kib"
+                f"no tile of the layer {network.nodes[end - 1].name!r} fits the scratchpad: use a smaller"
+                " input or kernel, or an architecture with a larger scratchpad_kib"
             )
         groups += alone
+    best = _best_for_each_start(groups)
+    lopsided = dict.fromkeys(group.tiling for _, group in best if _could_lend(group))
+    lending = [tiling._replace(lent=lent) for tiling in lopsided for lent in LENT_SHARES]
+    return best + _best_for_each_start(
+        group
+        for group in _groups(network, end, lending, LONGEST_GROUP)
+        if any(len(stage.engines) > 1 for stage in group.stages)
+    )
+
+
+def _could_lend(group: Group) -> bool:
+    has_helper = any(stage.node.kernel and stage.node.kernel.helper for stage in group.stages)
+    return has_helper and group.usage.vector > 1.2 * group.usage.array
+
+
+def _best_for_each_start(groups: Iterable[Group]) -> list[Candidate]:
     by_start = defaultdict(list)
     for group in groups:
         by_start[group.start].append(Candidate(quick_estimate(group), group))

@@ -1,14 +1,17 @@
 """Places a group's buffers and unrolls its stages into tasks, in an order that is right if run one by one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from accelc.compiler.schedule.buffers import Box, Buffer, chunked, overlap, shifted
-from accelc.compiler.schedule.kernels import Kernel
+from accelc.compiler.schedule.chunks import Chunk
+from accelc.compiler.schedule.ddr import TRANSFER_WORDS
+from accelc.compiler.schedule.groups import Group, Stage, bands
+from accelc.compiler.schedule.kernels import Kernel, granule
 from accelc.compiler.schedule.network import Network
-from accelc.compiler.schedule.stages import TRANSFER_WORDS, Group, Stage, bands
 from accelc.compiler.schedule.vector_kernels import Band
+from accelc.hw.registers import Unit
 
 
 class Load(NamedTuple):
@@ -24,13 +27,12 @@ class Load(NamedTuple):
 class Store(NamedTuple):
     layer: str
     buffer: Buffer
-    box: Box
+    tile: Box
 
 
 class LoadParameters(NamedTuple):
     layer: str
-    kernel: Kernel
-    chunks: tuple[range, ...]
+    chunks: tuple[Chunk, ...]
     address: int
     words: int
 
@@ -131,31 +133,40 @@ class Unrolling:
         return self.parameter_base[stage] + part % stage.parameter_slots * stage.parameter_words
 
     def _parameters(self, stage: Stage, part: int) -> LoadParameters:
-        kernel, chunks = stage.node.kernel, tuple(chunked(stage.blocks[part], stage.chunk))
-        assert kernel
-        words = sum(kernel.parameter_words(len(blocks)) for blocks in chunks)
-        return LoadParameters(stage.node.name, kernel, chunks, self._parameter_address(stage, part), words)
+        division = stage.divisions[part]
+        chunks = tuple(chunk for chunk in division.chunks if chunk.kernel.unit == Unit.VECTOR)
+        return LoadParameters(
+            stage.node.name, chunks, self._parameter_address(stage, part), division.parameter_words
+        )
 
     def _step(self, stage: Stage, section: int, stripe: int) -> Iterator[Task]:
         rows = range(stage.row_ends[stripe - 1] if stripe else 0, stage.row_ends[stripe])
         if not rows or stage.banded or (stage.kept and section):
             return
-        name, kernel, buffer = stage.node.name, stage.node.kernel, self._buffer(stage, section)
-        part, strip = divmod(section, self.group.tiling.strips)
-        box = Box(rows, buffer.blocks, buffer.columns)
-        sources = tuple(self._source(section, *source) for source in stage.node.sources)
-        for tile in kernel.tiles(box, stage.chunk) if kernel else _transfer_tiles(box, stage.chunk):
-            if kernel:
-                earlier_chunks = (tile.blocks.start - box.blocks.start) // stage.chunk
-                parameters = self._parameter_address(stage, part) + earlier_chunks * kernel.parameter_words(
-                    stage.chunk
-                )
-                compute = Compute(name, kernel, tile, sources, buffer, parameters)
-                yield from self._in_bands(stage, compute) if self.group.tiling.band_rows else [compute]
-            else:
-                yield from loads(self.network, self.first_reader.get(name, name), name, buffer, tile)
+        buffer, strip = self._buffer(stage, section), section % self.group.tiling.strips
+        tiles = (
+            self._computed(stage, section, rows) if stage.node.kernel else self._loaded(stage, buffer, rows)
+        )
+        for tile, tasks in tiles:
+            yield from tasks
             if stage.stored_columns and (columns := overlap(tile.columns, stage.stored_columns[strip])):
-                yield Store(name, buffer, tile._replace(columns=columns))
+                yield Store(stage.node.name, buffer, tile._replace(columns=columns))
+
+    def _loaded(self, stage: Stage, buffer: Buffer, rows: range) -> Iterator[tuple[Box, Iterable[Task]]]:
+        name, width, unit = stage.node.name, len(buffer.columns), granule(self.network.architecture)
+        for blocks in chunked(buffer.blocks, unit * -(-TRANSFER_WORDS // (unit * len(rows) * width))):
+            for part in chunked(rows, -(-TRANSFER_WORDS // (len(blocks) * width))):
+                tile = Box(part, blocks, buffer.columns)
+                yield tile, loads(self.network, self.first_reader.get(name, name), name, buffer, tile)
+
+    def _computed(self, stage: Stage, section: int, rows: range) -> Iterator[tuple[Box, Iterable[Task]]]:
+        buffer, part = self._buffer(stage, section), section // self.group.tiling.strips
+        sources = tuple(self._source(section, *source) for source in stage.node.sources)
+        for kernel, blocks, offset in stage.divisions[part].chunks:
+            for down, across in kernel.areas(rows, buffer.columns):
+                tile, parameters = Box(down, blocks, across), self._parameter_address(stage, part) + offset
+                compute = Compute(stage.node.name, kernel, tile, sources, buffer, parameters)
+                yield tile, self._in_bands(stage, compute) if self.group.tiling.band_rows else [compute]
 
     def _in_bands(self, stage: Stage, warp: Compute) -> Iterator[Task]:
         (tensor, offset), (source, *theta) = stage.node.sources[0], warp.sources
@@ -172,12 +183,3 @@ class Unrolling:
     def _source(self, section: int, tensor: str, offset: int) -> Buffer:
         buffer = self._buffer(self.by_name[tensor], section)
         return replace(buffer, blocks=shifted(buffer.blocks, -offset)) if offset else buffer
-
-
-def _transfer_tiles(box: Box, chunk: int) -> list[Box]:
-    height = -(-TRANSFER_WORDS // (min(chunk, len(box.blocks)) * len(box.columns)))
-    return [
-        Box(rows, blocks, box.columns)
-        for blocks in chunked(box.blocks, chunk)
-        for rows in chunked(box.rows, height)
-    ]

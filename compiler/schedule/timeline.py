@@ -111,9 +111,9 @@ class Timeline:
     def _store(self, task: Store) -> None:
         waits: Waits = {}
         number = self._number(Unit.STORE)
-        self.hazards.read(Unit.STORE, number, task.buffer, task.box, waits)
-        self.hazards.store(number, task.layer, self.network.shapes[task.layer], task.box)
-        self._transfer(Unit.STORE, task, waits, task.box.words, self._runs(task.layer, task.box))
+        self.hazards.read(Unit.STORE, number, task.buffer, task.tile, waits)
+        self.hazards.store(number, task.layer, self.network.shapes[task.layer], task.tile)
+        self._transfer(Unit.STORE, task, waits, task.tile.words, self._runs(task.layer, task.tile))
 
     def _use_table(self, task: Compute, unit: Unit, waits: Waits) -> None:
         table = self.table_of(task.layer)

@@ -10,7 +10,7 @@ from test_vector_engine import TABLE, fit_stage, layer, random_window, sizes_for
 from unit_bench import ScratchpadModel, UnitDriver, load_table, run_units
 
 from accelc.compiler.schedule import array_kernels
-from accelc.compiler.schedule.buffers import Box, Buffer
+from accelc.compiler.schedule.buffers import Box, Buffer, chunked
 from accelc.compiler.schedule.kernels import ArrayKernel
 from accelc.compiler.schedule.stage_parameters import table_bytes
 from accelc.golden.accumulators import accumulate
@@ -76,8 +76,9 @@ class Program:
         sums = accumulate(op, [tensor])
         op, stage = fit_stage(self.rng, op, sums)
         kernel = ArrayKernel(op, [shape], ARCHITECTURE, isinstance(op, WinogradConv))
-        whole = Box(range(op.shape.height), kernel.blocks, range(op.shape.width))
-        tiles = kernel.tiles(whole, int(self.rng.choice([2, 4, 8, 8])))
+        areas = kernel.areas(range(op.shape.height), range(op.shape.width))
+        chunks = chunked(kernel.blocks, int(self.rng.choice([2, 4, 8, 8])))
+        tiles = [Box(rows, blocks, columns) for blocks in chunks for rows, columns in areas]
         tile = tiles[self.rng.integers(len(tiles))]
         needed = kernel.needs(0, tile)
         source, destination = self.buffer(needed), self.buffer(tile)

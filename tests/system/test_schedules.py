@@ -10,10 +10,11 @@ from accelc.boards.board import load_board
 from accelc.compiler.frontend.importer import import_onnx
 from accelc.compiler.frontend.passes import PASSES
 from accelc.compiler.quantize import quantize
+from accelc.compiler.schedule.fusion import GroupBuilder
 from accelc.compiler.schedule.generate import generate_program
+from accelc.compiler.schedule.groups import Overlap, Tiling
 from accelc.compiler.schedule.network import Network
 from accelc.compiler.schedule.plan import Plan
-from accelc.compiler.schedule.stages import GroupBuilder, Overlap, Tiling
 from accelc.core_cache import core_verilog
 from accelc.frames import memory_image
 from accelc.golden.graph import Warp
@@ -41,6 +42,7 @@ def random_group(rng, network, end):
         tiling = Tiling(
             *(int(rng.choice(values)) for values in choices),
             Overlap(rng.integers(len(Overlap))),
+            lent=rng.choice([0, 1, 10]),
             band_rows=int(rng.integers(2, 6)) if banded else 0,
         )
         builder, group = GroupBuilder(network, end, tiling), None
@@ -58,7 +60,7 @@ def test_a_random_schedule_equals_golden(tmp_path, verilog, seed):
     model = import_onnx(save_random_model(tmp_path / "model.onnx", seed), {})
     for _, rewrite in PASSES:
         model = rewrite(model)
-    network = Network(model.graph, BOARD.architecture, BOARD, ("winograd", "winograd", "gemm")[seed % 3])
+    network = Network(model.graph, BOARD.architecture, BOARD, ("winograd", "auto", "gemm")[seed % 3])
     groups = [random_group(rng, network, len(network.nodes))]
     while groups[0].start:
         groups.insert(0, random_group(rng, network, groups[0].start))
