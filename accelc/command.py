@@ -38,10 +38,11 @@ def _fail(message: str, status: int, as_json: bool) -> NoReturn:
 class Commands(click.Group):
     """Turns every failure into one line and an exit status."""
 
-    def main(self, args: Sequence[str] | None = None, *rest: Any, **settings: Any) -> Any:  # type: ignore[override]
+    def main(self, args: Sequence[str] | None = None, *rest: Any, **settings: Any) -> Any:
         as_json = "--json" in (sys.argv[1:] if args is None else args)
+        settings["standalone_mode"] = False
         try:
-            sys.exit(super().main(args, *rest, **settings | {"standalone_mode": False}))
+            sys.exit(super().main(args, *rest, **settings))
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             sys.exit(error.exit_code)

@@ -72,7 +72,9 @@ def describe_graph(graph: Graph) -> str:
 
 
 def describe_layer_accuracy(graph: QuantizedGraph, layers: Sequence[LayerAccuracy]) -> str:
-    rows = [[layer.name, q_formats(graph.fraction_bits[layer.name]), *layer[1:]] for layer in layers]
+    rows: list[list[str | float]] = [
+        [layer.name, q_formats(graph.fraction_bits[layer.name]), *layer[1:]] for layer in layers
+    ]
     return table(["layer", "formats", "SQNR dB", "lost dB", "saturations"], rows)
 
 

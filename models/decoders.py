@@ -169,7 +169,8 @@ def suppress(found: Candidates, confidence: float) -> Detections:
     rows, classes = np.nonzero(found.scores > confidence)
     order = np.argsort(-found.scores[rows, classes], kind="stable")[:MOST_CANDIDATES]
     rows, classes = rows[order], classes[order]
-    boxes, alive, kept = corners(found.boxes[rows].astype(np.float64)), np.ones(len(rows), bool), []
+    boxes, alive = corners(found.boxes[rows].astype(np.float64)), np.ones(len(rows), bool)
+    kept: list[int] = []
     while alive.any() and len(kept) < MOST_BOXES:
         kept.append(best := int(alive.argmax()))
         rivals = np.flatnonzero(alive & (classes == classes[best]))

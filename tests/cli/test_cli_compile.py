@@ -106,10 +106,9 @@ def test_an_unusable_result_names_its_layers_and_writes_nothing(tmp_path):
     x = net.input(1, 1, 8, 8)
     # The difference of two nearly equal tensors lies below the last bit of either.
     twins = [net.op("Tanh", net.op("Conv", x, np.full((1, 1, 1, 1), gain))) for gain in (1.0, 1.00001)]
-    difference = net.op("Sub", *twins)
-    net.save("twins.onnx", difference)
+    net.save("twins.onnx", net.op("Sub", *twins))
     message = fails(*compiling("twins.onnx", "build"), status=1)
-    assert f"lose most are {difference!r}" in message and not (tmp_path / "build").exists()
+    assert "lose most are 'Sub" in message and not (tmp_path / "build").exists()
     assert succeeds(*compiling("twins.onnx", "build", "--min-sqnr", -200))["sqnr_db"] < 20
 
 
