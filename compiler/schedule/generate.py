@@ -41,6 +41,12 @@ def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
     shapes = graph.shapes
     for name in dict.fromkeys([*graph.inputs, *(e.task.layer for e in entries if isinstance(e.task, Store))]):
         offsets[name], end = end, end + _whole_pages(tensor_bytes(shapes[name]))
+    board = plan.network.board
+    if end > board.ddr_mib << 20:
+        raise InputError(
+            f"the weights and tensors need {end >> 20:,} MiB, and {board.name} has {board.ddr_mib:,} MiB of DDR:"
+            " use a smaller input"
+        )
 
     encoded: dict[Unit, list[bytes]] = defaultdict(list)
     for entry, before, (fields, tensor) in zip(entries, waits, lowered, strict=True):

@@ -43,7 +43,8 @@ class Node(NamedTuple):
 
 class Network:
     def __init__(self, graph: Graph, architecture: Architecture, board: Board, engines: Engines) -> None:
-        self.architecture, self.ddr_bytes_per_cycle = architecture, board.ddr_bytes_per_cycle
+        self.architecture, self.board = architecture, board
+        self.ddr_bytes_per_cycle = board.ddr_bytes_per_cycle
         self.shapes = graph.shapes
         self.division = cache(Division)
         self.pieces = {name: [Piece(name, self.blocks(name))] for name in graph.inputs}
