@@ -157,10 +157,10 @@ def profile_frame(program: Program, trace: Trace, board: Board, frame_cycles: in
     for number in dict.fromkeys(layer.group for layer in layers):
         members = [index for index, layer in enumerate(layers) if layer.group == number]
         end = frame_cycles if members[-1] == count - 1 else max(start, int(last[members].max()))
-        totals = (int(busy[unit][members].sum()) for unit in ENGINES)
+        array, vector = (int(busy[unit][members].sum()) for unit in ENGINES)
         memory = sum(layers[index].memory_bound for index in members)
         groups.append(
-            GroupProfile(number, layers[members[0]].name, len(members), end - start, *totals, memory)
+            GroupProfile(number, layers[members[0]].name, len(members), end - start, array, vector, memory)
         )
         start = end
     return Profile(layers, tuple(groups))
