@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from accelc.compiler.frontend.dequantization import Dequantizer
-from accelc.compiler.frontend.inference import infer_types, invalid
+from accelc.compiler.frontend.inference import MAX_SHAPE_VALUES, infer_types, invalid
 from accelc.compiler.frontend.limits import MAX_CONSTANT_BYTES, check_size
 from accelc.compiler.frontend.onnx_file import InputShapes, input_types, opsets_of
 from accelc.compiler.frontend.source import Node, Source
@@ -152,6 +152,9 @@ class Folder:
             if node.op_type in RESHAPES:
                 return {outputs[0]: source.constants[node.inputs[0]].reshape(source.shapes[outputs[0]])}
             self.spend_on(outputs)
-            return Session(source.extract([node], (), outputs).SerializeToString()).run({})
+            # Large operands are fed, which copies nothing. onnxruntime takes only NumPy's own types that way.
+            arrays = {name: source.constants[name] for name in node.needs}
+            fed = {k: v for k, v in arrays.items() if v.size > MAX_SHAPE_VALUES and v.dtype.isbuiltin == 1}
+            return Session(source.extract([node], fed, outputs).SerializeToString()).run(fed)
         except (RuntimeFailure, ValueError) as error:
             raise invalid(node, str(error)) from error

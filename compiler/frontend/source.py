@@ -76,7 +76,9 @@ class Source:
         """A model of these nodes, with the constants that they read."""
         fed = {name: self.types[name] for name in inputs}
         read = dict.fromkeys([*(name for node in nodes for name in node.needs), *outputs])
-        constants = {name: self.constants[name] for name in read if name in self.constants}
+        constants = {
+            name: self.constants[name] for name in read if name in self.constants and name not in fed
+        }
         return make_model([node.proto for node in nodes], fed, constants, outputs, self.opsets)
 
 

@@ -47,6 +47,12 @@ def test_a_pad_is_a_pools_own_padding_only_if_it_cannot_win(path, activation, pa
     assert len(model.graph.ops) == 2 + copies
 
 
+def test_sparse_weights_that_are_not_ones_are_no_copy(path):
+    net = Net()
+    x = net.op("Conv", net.input(1, 2, 4, 4), np.array([[0.5, 1.5], [0, 0]])[:, :, None, None])
+    checked(net.save(path, net.conv(x, 4)))
+
+
 def test_focus_folds_into_its_convolution_and_reads_pixel_pairs(path):
     net = Net()
     x = net.input(1, 3, 12, 16)

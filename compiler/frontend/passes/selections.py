@@ -35,7 +35,7 @@ def only_copies(op: Op | None) -> bool:
     if isinstance(op, Depthwise):
         return op.window.taps == 1 and bool((op.weights == 1).all())
     rows = op.weights.reshape(len(op.weights), -1)
-    return bool(np.count_nonzero(rows) <= len(rows) and (np.count_nonzero(rows, 1) == rows.sum(1)).all())
+    return bool((np.count_nonzero(rows, 1) <= 1).all() and (rows[rows != 0] == 1).all())
 
 
 def chain(inner: Axis, outer: Axis) -> Axis:
