@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from accelc.models.export import export_model as export
     from accelc.running import run
     from accelc.synthesizing import synth
+    from accelc.training import normalize, prune, train
     from accelc.verifying import verify
 
 __all__ = [
@@ -27,8 +28,11 @@ __all__ = [
     "export",
     "image_options",
     "load_build",
+    "normalize",
+    "prune",
     "run",
     "synth",
+    "train",
     "verify",
 ]
 
@@ -38,8 +42,11 @@ _HOMES = {
     "export": ("models.export", "export_model"),
     "image_options": ("compiler.inputs.options", "image_options"),
     "load_build": ("compiler.build", "load_build"),
+    "normalize": ("training", "normalize"),
+    "prune": ("training", "prune"),
     "run": ("running", "run"),
     "synth": ("synthesizing", "synth"),
+    "train": ("training", "train"),
     "verify": ("verifying", "verify"),
 }
 

@@ -17,12 +17,18 @@ from accelc.command import (
     reports,
     takes_image_options,
 )
+from accelc.models.networks import NETWORKS
+from accelc.training_commands import TRAINING_COMMANDS
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="accelc")
 def main() -> None:
     """Compile an ONNX vision network into a verified Zynq-7020 accelerator."""
+
+
+for training_command in TRAINING_COMMANDS:
+    main.add_command(training_command)
 
 
 @main.command("compile")
@@ -101,13 +107,14 @@ def eval_command(**arguments: Any) -> Result:
 @dataclass(frozen=True)
 class Exported:
     path: Path
+    random: bool
 
     def as_json(self) -> dict[str, Any]:
         return {"model": str(self.path)}
 
     def describe(self) -> str:
         return (
-            f"Wrote {self.path}, with random weights\n"
+            f"Wrote {self.path}{', with random weights' * self.random}\n"
             f"Next:\n  accelc compile {shlex.quote(str(self.path))} --board ax7z020"
         )
 
@@ -122,13 +129,15 @@ def _size(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int,
 
 
 @main.command()
-@click.argument("name")
+@click.argument("name", metavar="NAME|CHECKPOINT")
 @click.option("-o", "--output", "path", type=PATH, required=True, help="The ONNX file to write.")
 @click.option("--keep", type=float, help="Prune to this share of the channels.")
 @click.option("--size", metavar="SIDE|HxW", callback=_size, help="Of the input.")
 @click.option("--width", default=1.0, show_default=True, help="Scale every layer's channels.")
 @click.option("--seed", default=0, show_default=True, help="Of the weights.")
+@click.option("--calib", type=PATH, help="Images for a checkpoint's ranges.  [default: its training data]")
+@click.option("--float16", is_flag=True, help="Store a checkpoint's weights in half the bytes.")
 @reports
 def export(**arguments: Any) -> Result:
-    """Write one of accelc's own networks, such as ecsmv3-yolo, as ONNX."""
-    return Exported(accelc.export(**arguments))
+    """Write a checkpoint, or one of accelc's own networks, such as ecsmv3-yolo, as ONNX."""
+    return Exported(accelc.export(**arguments), random=arguments["name"].lower() in NETWORKS)

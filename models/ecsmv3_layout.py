@@ -5,6 +5,7 @@ from typing import Any
 
 from accelc.models.channels import scale_channels
 
+ATTENTIONS = ("ecsnet", "eca", "se", "cbam")
 PUBLISHED_KEEP = 0.8
 """The `keep` that gives the size of the paper's pruned network."""
 
@@ -20,6 +21,10 @@ class Block:
     stride: int = 1
     attention: bool = False
     hard_swish: bool = False
+    shortcut: bool = True
+    """Whether the input is added where the shapes agree. Pruning can make them agree by chance."""
+    unpruned_hidden: int | None = None
+    """Once a trained block has lost channels: the width that its attention was sized for."""
 
 
 MOBILENETV3_LARGE = (
@@ -50,6 +55,7 @@ class Layout:
     classes: int = 2
     split_kernels: bool = False
     """Two stacked 3x3 depthwise convolutions stand for each 5x5."""
+    attention: str = "ecsnet"
     stem: int = 16
     blocks: tuple[Block, ...] = MOBILENETV3_LARGE
     before_pyramid: tuple[int, ...] = (512, 1024, 512)
@@ -61,6 +67,13 @@ class Layout:
     bottom_up: tuple[int, ...] = (512, 1024, 512, 1024, 512)
     head16: tuple[int, ...] = (512,)
     head32: tuple[int, ...] = (1024,)
+
+    @staticmethod
+    def from_fields(fields: dict[str, Any]) -> "Layout":
+        """Undoes `dataclasses.asdict` and a trip through JSON."""
+        plain = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+        layout: dict[str, Any] = plain | {"blocks": tuple(Block(**block) for block in fields["blocks"])}
+        return Layout(**layout)
 
     def widened(self, factor: float) -> "Layout":
         """Scales every layer."""

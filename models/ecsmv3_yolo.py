@@ -1,40 +1,17 @@
 """ECSMv3-YOLO (Li, Hu and Zheng 2024), up to its two raw heads."""
 
-import math
 from collections import OrderedDict
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from accelc.models.ecsmv3_attention import attention
 from accelc.models.ecsmv3_layout import Block, Layout
 from accelc.models.layers import Activation, Bottleneck, conv_norm, depthwise
 
 ANCHORS_PER_HEAD = 3
 PYRAMID_KERNELS = (13, 9, 5)
-IDENTITY_TRANSFORM = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-
-
-class EcsNet(nn.Module):
-    """An ECA channel gate, then a spatial transformer that starts as the identity."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        # ECA-Net's adaptive kernel with gamma = 2 and b = 1, raised to an odd size.
-        span = int(math.log2(channels) + 1) // 2
-        self.neighbours = nn.Conv1d(1, 1, span // 2 * 2 + 1, padding=span // 2, bias=False)
-        self.transform = nn.Conv2d(channels, len(IDENTITY_TRANSFORM), 1)
-        self.transform.weight = nn.Parameter(torch.zeros_like(self.transform.weight))
-        self.transform.bias = nn.Parameter(torch.tensor(IDENTITY_TRANSFORM))
-
-    def forward(self, features: Tensor) -> Tensor:
-        batch, channels, _, _ = features.shape
-        means = nn.functional.adaptive_avg_pool2d(features, 1)
-        gate = torch.sigmoid(self.neighbours(means.view(batch, 1, channels))).view(batch, channels, 1, 1)
-        # The gate is constant over the map, so the gated means need no second pooling.
-        theta = self.transform(means * gate).view(batch, 2, 3)
-        grid = nn.functional.affine_grid(theta, list(features.shape), align_corners=False)
-        return nn.functional.grid_sample(features * gate, grid, align_corners=False)
 
 
 class Pyramid(nn.Module):
@@ -55,7 +32,7 @@ class Ecsmv3Yolo(nn.Module):
         self.stem = conv_norm(3, layout.stem, nn.Hardswish, kernel=3, stride=2)
         widths = [layout.stem, *(block.outputs for block in layout.blocks)]
         self.blocks = nn.ModuleList(
-            _bottleneck(inputs, block, layout.split_kernels)
+            _bottleneck(inputs, block, layout)
             for inputs, block in zip(widths[:-1], layout.blocks, strict=True)
         )
         self.first_coarse_block = max(index for index, block in enumerate(layout.blocks) if block.stride == 2)
@@ -92,18 +69,20 @@ def build(width: float = 1.0, keep: float | None = None) -> nn.Module:
     return Ecsmv3Yolo(layout if keep is None else layout.pruned(keep))
 
 
-def _bottleneck(inputs: int, block: Block, split_kernels: bool) -> Bottleneck:
+def _bottleneck(inputs: int, block: Block, layout: Layout) -> Bottleneck:
     activation: Activation = nn.Hardswish if block.hard_swish else nn.ReLU
     channels = block.hidden or inputs
     filters: OrderedDict[str, nn.Module] = OrderedDict()
     kernel = block.kernel
-    if split_kernels and kernel == 5:
+    if layout.split_kernels and kernel == 5:
         filters["first_half"] = depthwise(channels, None)
         kernel = 3
     filters["depthwise"] = depthwise(channels, activation, kernel=kernel, stride=block.stride)
     if block.attention:
-        filters["attention"] = EcsNet(channels)
-    return Bottleneck(inputs, block.hidden, block.outputs, activation, nn.Sequential(filters), block.stride)
+        filters["attention"] = attention(layout.attention, channels, block.unpruned_hidden or channels)
+    built = Bottleneck(inputs, block.hidden, block.outputs, activation, nn.Sequential(filters), block.stride)
+    built.residual &= block.shortcut
+    return built
 
 
 def _separable(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:

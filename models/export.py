@@ -1,4 +1,4 @@
-"""Writes one of accelc's own networks as an ONNX file, with seeded random weights."""
+"""Writes one of accelc's own networks as an ONNX file, from a checkpoint or with seeded random weights."""
 
 import importlib.util
 from pathlib import Path
@@ -11,28 +11,45 @@ __all__ = ["NETWORKS", "export_model"]
 
 LARGEST_SIDE = 4096
 LARGEST_WIDTH = 4
+TORCH_EXTRA = ("torch", "onnxscript", "safetensors", "huggingface_hub")
 
 
 def export_model(
-    name: str,
+    name: Path | str,
     path: Path | str,
     *,
     keep: float | None = None,
     size: int | tuple[int, int] | None = None,
     width: float = 1.0,
     seed: int = 0,
+    calib: Path | str | None = None,
+    float16: bool = False,
 ) -> Path:
-    """`size` is a side or (height, width). `width` scales every layer's channels; `keep` prunes."""
+    """`name` is a network's or a checkpoint's. `size` is a side or (height, width).
+
+    For a network, `width` scales every layer's channels, and `keep` prunes. For a checkpoint, `calib` names
+    the images whose ranges are stored, and `float16` halves the stored weights.
+    """
+    name = str(name)
     network = NETWORKS.get(name.lower())
     if network is None:
-        raise InputError(f"unknown network {name!r}: choose from {', '.join(NETWORKS)}")
+        if not (Path(name).suffix or Path(name).exists()):
+            raise InputError(
+                f"unknown network {name!r}: choose from {', '.join(NETWORKS)}, or give a checkpoint"
+            )
+        if keep is not None or width != 1 or seed:
+            raise InputError("a checkpoint has its own weights: leave out --keep, --width and --seed")
+        return _export_checkpoint(
+            Path(name), Path(path), size, None if calib is None else Path(calib), float16
+        )
+    if calib is not None or float16:
+        raise InputError("--calib and --float16 are for a checkpoint: leave them out")
     sides = _input_size(name, network, size)
     widths = _widths(name, network, width, keep)
     if not 0 <= seed < 2**64:
         raise InputError(f"seed is {seed}: give a number from 0 to 2^64 - 1")
     path = Path(path)
-    if not all(importlib.util.find_spec(package) for package in ("torch", "onnxscript")):
-        raise InputError('exporting needs PyTorch: run `pip install ".[torch]"` in a clone of accelc')
+    require_torch("exporting")
 
     from accelc.models.torch_export import random_network, to_onnx
 
@@ -40,6 +57,33 @@ def export_model(
         model = to_onnx(random_network(network, sides, seed, **widths), network, sides)
         partial.write_bytes(model.SerializeToString())
     return path
+
+
+def _export_checkpoint(
+    source: Path, path: Path, size: int | tuple[int, int] | None, calib: Path | None, float16: bool
+) -> Path:
+    require_torch("exporting")
+    from accelc.models.training.checkpoint import load_checkpoint
+    from accelc.models.training.exporting import exported
+
+    checkpoint = load_checkpoint(source)
+    if path.exists() and path.samefile(source):
+        raise InputError(f"-o would overwrite the checkpoint {source}: name an .onnx file")
+    detector = checkpoint.detector
+    sides = _input_size(detector.name, detector.network, detector.size if size is None else size)
+    with replacing(path) as partial:
+        partial.write_bytes(exported(checkpoint, sides, calib, float16).SerializeToString())
+    return path
+
+
+def require_torch(purpose: str) -> None:
+    if not all(map(importlib.util.find_spec, TORCH_EXTRA)):
+        raise InputError(f'{purpose} needs PyTorch: run `pip install ".[torch]"` in a clone of accelc')
+
+
+def check_width(width: float) -> None:
+    if not 0 < width <= LARGEST_WIDTH:
+        raise InputError(f"width is {width}: give a factor above 0 and up to {LARGEST_WIDTH}")
 
 
 def _input_size(name: str, network: Network, size: int | tuple[int, int] | None) -> tuple[int, int]:
@@ -54,8 +98,7 @@ def _input_size(name: str, network: Network, size: int | tuple[int, int] | None)
 
 
 def _widths(name: str, network: Network, width: float, keep: float | None) -> dict[str, float]:
-    if not 0 < width <= LARGEST_WIDTH:
-        raise InputError(f"width is {width}: give a factor above 0 and up to {LARGEST_WIDTH}")
+    check_width(width)
     if keep is None:
         return {"width": width}
     if not network.prunable:

@@ -27,7 +27,9 @@ def random_network(network: Network, size: tuple[int, int], seed: int, **widths:
     return module
 
 
-def to_onnx(module: nn.Module, network: Network, size: tuple[int, int]) -> onnx.ModelProto:
+def to_onnx(
+    module: nn.Module, network: Network, size: tuple[int, int], *, optimize: bool = True
+) -> onnx.ModelProto:
     with _quiet_exporter():
         program = torch.onnx.export(
             module,
@@ -35,6 +37,7 @@ def to_onnx(module: nn.Module, network: Network, size: tuple[int, int]) -> onnx.
             input_names=["image"],
             output_names=list(network.outputs),
             opset_version=OPSET,
+            optimize=optimize,
             verbose=False,
         )
     assert program is not None

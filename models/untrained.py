@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from accelc.models.ecsmv3_yolo import EcsNet
+from accelc.models.ecsmv3_attention import EcsNet
 
 FITTING_IMAGES = 8
 LARGEST_FITTING_SIDE = 416

@@ -1,0 +1,1 @@
+"""Training, normalizing, pruning and exporting detectors."""
