@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from accelc.compiling import compile_model as compile
     from accelc.evaluating import evaluate
     from accelc.models.export import export_model as export
+    from accelc.monitoring import monitor
     from accelc.running import run
     from accelc.synthesizing import synth
     from accelc.training import normalize, prune, train
@@ -28,6 +29,7 @@ __all__ = [
     "export",
     "image_options",
     "load_build",
+    "monitor",
     "normalize",
     "prune",
     "run",
@@ -42,6 +44,7 @@ _HOMES = {
     "export": ("models.export", "export_model"),
     "image_options": ("compiler.inputs.options", "image_options"),
     "load_build": ("compiler.build", "load_build"),
+    "monitor": ("monitoring", "monitor"),
     "normalize": ("training", "normalize"),
     "prune": ("training", "prune"),
     "run": ("running", "run"),

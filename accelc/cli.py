@@ -18,6 +18,7 @@ from accelc.command import (
     takes_image_options,
 )
 from accelc.models.networks import NETWORKS
+from accelc.monitor_command import monitor
 from accelc.training_commands import TRAINING_COMMANDS
 
 
@@ -29,6 +30,7 @@ def main() -> None:
 
 for training_command in TRAINING_COMMANDS:
     main.add_command(training_command)
+main.add_command(monitor)
 
 
 @main.command("compile")
