@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 from tqdm import tqdm
 
 from accelc.compiler.build import load_build
@@ -21,7 +22,7 @@ from accelc.errors import InputError
 from accelc.golden.graph import Array
 from accelc.models.decoders import class_name, class_scores, detect
 from accelc.models.labels import find_label_files, folder_classes, read_labels
-from accelc.models.metrics import match, score_detections
+from accelc.models.metrics import false_alarms_per_image, match, score_by_brightness, score_detections
 from accelc.running import run_sample
 
 CONFIDENCE = 0.001
@@ -44,7 +45,8 @@ class Scores:
     subject: str
     images: int
     figures: dict[str, Any]
-    """`top1`; or `map50`, `map50_95`, `precision`, `recall`, `confidence`, and `ap50` by class name."""
+    """`top1`; or `map50`, `map50_95`, `precision`, `recall`, `confidence`, `ap50` by class name,
+    `false_alarms_per_image` and `by_brightness`."""
 
     def as_json(self) -> dict[str, Any]:
         return self.figures | {"images": self.images, "subject": self.subject}
@@ -54,10 +56,24 @@ class Scores:
         if "top1" in self.figures:
             return f"{heading} top-1 {self.figures['top1']:.4f}"
         classes = table(["class", "AP50"], [[name, f"{ap:.3f}"] for name, ap in self.figures["ap50"].items()])
+        bands = table(
+            ["brightness", "images", "mAP50", "false alarms an image"],
+            [
+                [
+                    "{}-{}".format(*band["brightness"]),
+                    band["images"],
+                    "-" if band["map50"] is None else f"{band['map50']:.3f}",
+                    f"{band['false_alarms_per_image']:.3f}",
+                ]
+                for band in self.figures["by_brightness"]
+            ],
+        )
         return (
-            f"{classes}\n{heading} "
+            f"{classes}\n\n{bands}\n\n{heading} "
             + "mAP50 {map50:.4f}, mAP50-95 {map50_95:.4f}; precision {precision:.3f} and recall {recall:.3f} "
-            "at confidence {confidence:.3f}".format(**self.figures)
+            "at confidence {confidence:.3f}, with {false_alarms_per_image:.3f} false alarms an image".format(
+                **self.figures
+            )
         )
 
 
@@ -96,7 +112,7 @@ def _top1(subject: Subject, images: list[Path]) -> dict[str, Any]:
 
 
 def _average_precisions(subject: Subject, images: list[Path]) -> dict[str, Any]:
-    options, matches = subject.options, []
+    options, matches, greys = subject.options, [], []
     for file, (sample, outputs) in zip(find_label_files(images), subject.answers(images), strict=True):
         assert sample.picture is not None
         found = detect(outputs, subject.ports[0].image_shape, options, sample, CONFIDENCE)
@@ -107,10 +123,15 @@ def _average_precisions(subject: Subject, images: list[Path]) -> dict[str, Any]:
             )
         truth = read_labels(file, found.class_count)
         matches.append(match(found, truth._replace(boxes=truth.boxes * (sample.picture.shape[1::-1] * 2))))
+        greys.append(float(cv2.cvtColor(sample.picture, cv2.COLOR_BGR2GRAY).mean()))
     if not any(image.truths.size for image in matches):
         raise InputError("every label file is empty, so there is nothing to score")
     scores = score_detections(matches)
-    return scores._asdict() | {"ap50": {class_name(index, options): ap for index, ap in scores.ap50.items()}}
+    return scores._asdict() | {
+        "ap50": {class_name(index, options): ap for index, ap in scores.ap50.items()},
+        "false_alarms_per_image": false_alarms_per_image(matches, scores.confidence),
+        "by_brightness": score_by_brightness(matches, greys, scores.confidence),
+    }
 
 
 def evaluate(

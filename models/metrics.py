@@ -1,7 +1,7 @@
 """Average precision, as the COCO evaluation defines it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from accelc.models.labels import Labels
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
+BRIGHTNESS_BAND = 64
+"""Grey levels. Fixed bands, unlike quantiles, mean the same in every data set."""
 
 
 class Matches(NamedTuple):
@@ -71,3 +73,29 @@ def score_detections(images: Sequence[Matches]) -> DetectionScores:
     ap50 = {index: values[0] for index, values in averages.items()}
     map50, map50_95 = float(np.mean(list(ap50.values()))), float(np.mean(list(averages.values())))
     return DetectionScores(map50, map50_95, precision, recall, float(confidences[best]), ap50)
+
+
+def false_alarms_per_image(images: Sequence[Matches], confidence: float) -> float:
+    """Detections from `confidence` up that take no true box at an overlap of 0.5."""
+    return float(np.mean([np.sum((image.scores >= confidence) & ~image.hits[:, 0]) for image in images]))
+
+
+def score_by_brightness(
+    images: Sequence[Matches], greys: Sequence[float], confidence: float
+) -> list[dict[str, Any]]:
+    """For each band of mean grey level that has images. A band with no true box has no mAP."""
+    bands = []
+    for low in range(0, 256, BRIGHTNESS_BAND):
+        own = [image for image, grey in zip(images, greys, strict=True) if 0 <= grey - low < BRIGHTNESS_BAND]
+        if own:
+            scores = score_detections(own) if any(image.truths.size for image in own) else None
+            bands.append(
+                {
+                    "brightness": [low, low + BRIGHTNESS_BAND - 1],
+                    "images": len(own),
+                    "map50": scores and scores.map50,
+                    "map50_95": scores and scores.map50_95,
+                    "false_alarms_per_image": false_alarms_per_image(own, confidence),
+                }
+            )
+    return bands
