@@ -1,6 +1,7 @@
 """Which inputs set the formats, and which are held aside to judge them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,9 @@ from accelc.compiler.quantize import HEADROOMS
 from accelc.compiler.quantize.statistics import Interval
 from accelc.golden.graph import Graph
 
-GENERATED_IMAGES = 24
+Ranges = Mapping[str, tuple[float, float]]
+
+GENERATED_IMAGES = 30
 # Trained networks answer photographs far more strongly than they answer these.
 GENERATED_HEADROOMS = (1.5, 3.0, 6.0)
 HELD_ASIDE = 3
@@ -49,10 +52,15 @@ def _pixel_bounds(ports: tuple[InputPort, ...], options: ImageOptions) -> dict[s
     return bounds
 
 
-def _generated(ports: tuple[InputPort, ...], options: ImageOptions) -> Calibration:
+def _generated(ports: tuple[InputPort, ...], options: ImageOptions, byte_ranges: Ranges) -> Calibration:
+    scale = f"preprocessed by {options.describe()}" if options.says_scale else "in 0..1"
+    stored = {port.bounds or byte_ranges.get(port.name) for port in ports}
+    if not options.says_scale and len(stored) == 1 and (limits := stored.pop()) and limits[0] < limits[1]:
+        low, high = limits
+        scale = f"in {low:g}..{high:g}, the range that the model stores"
+        options = ImageOptions(mean=(-low * 255 / (high - low),), std=(255 / (high - low),))
     samples = generated_samples(range(GENERATED_IMAGES), ports, options)
     held_aside = generated_samples(range(GENERATED_IMAGES, GENERATED_IMAGES + HELD_ASIDE), ports, options)
-    scale = f"preprocessed by {options.describe()}" if options.says_scale else "in 0..1"
     description = f"{len(samples)} generated images, assuming inputs {scale}; give --calib for real ones"
     return Calibration(samples, held_aside, _pixel_bounds(ports, options), GENERATED_HEADROOMS, description)
 
@@ -63,10 +71,15 @@ def _spread(count: int, among: int) -> list[int]:
 
 
 def prepare_calibration(
-    source: Source | None, graph: Graph, ports: tuple[InputPort, ...], options: ImageOptions
+    source: Source | None,
+    graph: Graph,
+    ports: tuple[InputPort, ...],
+    options: ImageOptions,
+    byte_ranges: Ranges,
 ) -> Calibration:
+    """`byte_ranges` has the inputs that the model declares as 8-bit integers."""
     if source is None:
-        return _generated(ports, options)
+        return _generated(ports, options, byte_ranges)
     available = open_samples(source, ports, options, split="train")
     affordable = VALUE_BUDGET // sum(map(math.prod, graph.shapes.values()))
     count = min(len(available), max(FEWEST_USED, min(affordable, MOST_USED)))

@@ -22,6 +22,7 @@ from accelc.compiler.frontend.importer import import_onnx
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.onnx_file import InputShapes
 from accelc.compiler.frontend.passes import PASSES
+from accelc.compiler.frontend.tail import RuntimeFailure
 from accelc.compiler.inputs.dataset import DATASET_SUFFIXES, load_dataset
 from accelc.compiler.inputs.options import ImageOptions, options_from_metadata
 from accelc.compiler.inputs.samples import Source, as_path
@@ -54,12 +55,13 @@ class Job:
     verilog_for: Callable[[Architecture], str]
 
     model: ImportedModel = field(init=False)
+    float_model: FloatModel = field(init=False)
     calibration: Calibration = field(init=False)
     plan: Plan = field(init=False)
     quantized: QuantizedGraph = field(init=False)
     input_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     accuracy: Accuracy = field(init=False)
-    reference: str = "onnxruntime"
+    reference: str = field(init=False)
     program: Program = field(init=False)
     verilog: str = field(init=False)
 
@@ -72,6 +74,7 @@ class Stage(NamedTuple):
 
 def _import(job: Job) -> None:
     job.model = import_onnx(job.path, job.input_shapes)
+    job.float_model = FloatModel(job.path, job.input_shapes)
     job.options = job.options.over(options_from_metadata(job.model.metadata))
 
 
@@ -80,7 +83,9 @@ def _transform(rewrite: Callable[[ImportedModel], ImportedModel], job: Job) -> N
 
 
 def _choose_calibration(job: Job) -> None:
-    job.calibration = prepare_calibration(job.calib, job.model.graph, job.model.inputs, job.options)
+    job.calibration = prepare_calibration(
+        job.calib, job.model.graph, job.model.inputs, job.options, job.float_model.byte_ranges
+    )
     path = as_path(job.calib)
     if path and path.suffix.lower() in DATASET_SUFFIXES and path.is_file():
         job.options = job.options.over(ImageOptions(names=load_dataset(path).names))
@@ -117,12 +122,17 @@ def _quantize(job: Job) -> None:
 
 def _measure_accuracy(job: Job) -> None:
     against = job.quantized, Interface.of(job.model), job.calibration.held_aside
-    if DISCRETE_OPS.isdisjoint(job.model.host_ops):
-        job.accuracy = output_accuracy(FloatModel(job.path, job.input_shapes).run, *against)
-        if job.accuracy.outputs:
-            return
-    job.accuracy = accuracy_before_tail(job.model.graph, *against)
     job.reference = "the float graph, before the CPU's tail"
+    if DISCRETE_OPS.isdisjoint(job.model.host_ops):
+        try:
+            job.accuracy = output_accuracy(job.float_model.run, *against)
+        except RuntimeFailure:
+            job.reference = "the float graph, since onnxruntime cannot run this file"
+        else:
+            if job.accuracy.outputs:
+                job.reference = "onnxruntime"
+                return
+    job.accuracy = accuracy_before_tail(job.model.graph, *against)
 
 
 def _list_accuracy(job: Job) -> str:

@@ -1,5 +1,7 @@
 """An ONNX file in onnxruntime: the reference for accuracy."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 import onnx
@@ -10,8 +12,13 @@ from accelc.compiler.frontend.model import InputPort
 from accelc.compiler.frontend.onnx_file import InputShapes, input_types, read_model
 from accelc.compiler.frontend.tail import Session
 from accelc.errors import InputError
+from accelc.golden.graph import Array
 
 IMAGE_CHANNELS = (1, 3)
+BYTE_RANGES: dict[int, tuple[float, float]] = {
+    onnx.TensorProto.UINT8: (0, 255),
+    onnx.TensorProto.INT8: (-128, 127),
+}
 
 
 class FloatModel:
@@ -21,16 +28,25 @@ class FloatModel:
         try:
             model = read_model(path)
             types = input_types(model.graph, input_shapes)
-            self.run = Session(_unrounded(model, input_shapes).SerializeToString()).run
+            self._serialized = _unrounded(model, input_shapes).SerializeToString()
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        elements = {name: kind.tensor_type.elem_type for name, kind in types.items()}
+        self.byte_ranges = {name: BYTE_RANGES[kind] for name, kind in elements.items() if kind in BYTE_RANGES}
         shapes = {
             name: tuple(dim.dim_value for dim in kind.tensor_type.shape.dim) for name, kind in types.items()
         }
         self.ports = tuple(
             InputPort(name, shape, name, _is_channels_last(shape)) for name, shape in shapes.items()
         )
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session(self._serialized)
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return self._session.run(inputs)
 
 
 def _unrounded(model: onnx.ModelProto, input_shapes: InputShapes) -> onnx.ModelProto:

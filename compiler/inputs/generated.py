@@ -7,6 +7,8 @@ from accelc.golden.threads import one_thread
 
 OCTAVES = (2, 4, 8, 16, 32, 64, 128)
 PLAIN_NOISE_EVERY = 12
+BLANK_SEEDS = range(16, 24)
+"""Black, white and the six full colours give means that no texture does."""
 
 
 def _stretch(points: int, size: int) -> Array:
@@ -38,8 +40,10 @@ def _scene(shape: Shape, rng: np.random.Generator) -> Array:
 
 
 def generated_image(shape: Shape, seed: int) -> Array:
-    """[channels, height, width] in 0..1: clouds, objects with sharp edges, or now and then plain noise."""
+    """[channels, height, width] in 0..1: clouds, objects with sharp edges, or now and then noise or a blank."""
     rng = np.random.default_rng(seed)
+    if seed in BLANK_SEEDS:
+        return np.full(shape, seed >> np.arange(shape.channels)[:, None, None] % 3 & 1, np.float32)
     if seed % PLAIN_NOISE_EVERY == 1:
         return rng.random(shape, np.float32)
     if seed % 4 == 0:

@@ -70,7 +70,7 @@ def array_samples(arrays: Array | Mapping[str, Array], ports: Sequence[InputPort
 
 def scaled_input(port: InputPort, image: Array, options: ImageOptions) -> Array:
     """An image in 0..1 as the model's input: unchanged, unless the options give the model's scale."""
-    return from_planes(port, normalize(255 * image, options) if options.says_scale else image)
+    return from_planes(port, normalize(np.rint(255 * image), options) if options.says_scale else image)
 
 
 def generated_samples(seeds: Sequence[int], ports: Sequence[InputPort], options: ImageOptions) -> Samples:

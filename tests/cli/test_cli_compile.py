@@ -172,6 +172,27 @@ def test_several_inputs_with_open_sizes_calibrate_from_an_npz():
     assert "several inputs" in fails("run", "build", "one.npy")
 
 
+def test_without_calibration_a_stored_input_range_is_used():
+    net = Net()
+    pixels = net.input(1, 3, 8, 8, element=onnx.TensorProto.UINT8)
+    net.save("bytes.onnx", net.conv(net.op("Cast", pixels, to=onnx.TensorProto.FLOAT), 4))
+    net = Net()
+    grid = np.float32(0.5), np.int8(0)
+    rounded = net.op("DequantizeLinear", net.op("QuantizeLinear", net.input(1, 3, 8, 8), *grid), *grid)
+    net.save("qdq.onnx", net.conv(rounded, 4))
+    for name, limits in (("bytes.onnx", "0..255"), ("qdq.onnx", "-64..63.5")):
+        report = succeeds(*compiling(name, "build"))
+        assert f"inputs in {limits}" in report["calibration"] and report["sqnr_db"] > 60
+
+
+def test_a_file_that_onnxruntime_cannot_run_is_judged_by_its_float_graph(model):
+    future = onnx.load(model)
+    future.ir_version = 99
+    onnx.save(future, "future.onnx")
+    report = succeeds(*compiling("future.onnx", "build"))
+    assert "onnxruntime cannot run" in report["sqnr_reference"] and report["sqnr_db"] > 45
+
+
 def test_usage_errors():
     assert "MODEL" in fails("compile")
     assert "No such command" in fails("assemble")
