@@ -46,7 +46,9 @@ REGISTER_ADDRESS_BITS = 7
 CONTROL = data.StructLayout({"start": 1, "acknowledge": 1})
 """`start` is ignored while the core is busy. Either bit clears `done`, and with it the interrupt."""
 
-STATUS = data.StructLayout({"busy": 1, "done": 1, "fault": Fault, "faulty_unit": Unit, "unfinished": len(Unit)})
+STATUS = data.StructLayout(
+    {"busy": 1, "done": 1, "fault": Fault, "faulty_unit": Unit, "unfinished": len(Unit)}
+)
 """`unfinished` has a bit for each Unit that has not reached the end of its queue."""
 
 ACTIVITY = data.StructLayout(

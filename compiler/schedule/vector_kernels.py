@@ -28,9 +28,9 @@ from accelc.golden.widths import BLOCK, MAX_DEPTHWISE_TAPS, POST_SHIFT_BITS
 from accelc.hw.isa.common import ADDRESS_BITS, queue_words
 from accelc.hw.isa.encoding import Fields
 from accelc.hw.isa.vector import (
+    CHANNEL_PAIRS,
     COEFFICIENT,
     COEFFICIENTS,
-    LANES,
     LOW_WEIGHT_BITS,
     MOVES,
     MULTIPLIERS,
@@ -43,18 +43,16 @@ from accelc.hw.isa.vector import (
 from accelc.hw.layout import blocks_of
 
 # These are measured on the RTL, and tests/hw/test_vector_engine.py holds them to it.
-LATENCY = 37
+LATENCY = 35
 """Cycles from the end of an instruction's occupancy until it retires. `latency` gives each mode's own."""
 WINOGRAD_LATENCY = 64
-DRAIN_CYCLES = 18
+DRAIN_CYCLES = 16
 """What a job that runs alone waits for the one before."""
 WARP_START_CYCLES = 18
-MODE_CHANGE_CYCLES = 31
+MODE_CHANGE_CYCLES = 28
 """The mean loss at each change between Winograd and any other mode."""
 
-WORD_CYCLES = BLOCK // LANES
-TILE_CYCLES = 4 * WORD_CYCLES
-CHANNEL_STEPS = MULTIPLIERS // LANES
+TILE_CYCLES = BLOCK
 COLUMN_PAIR_STEPS = 4
 FETCH_CYCLES = queue_words(VECTOR) + 1
 WINOGRAD_WORDS = 3 * BLOCK
@@ -80,10 +78,16 @@ def _weight_count(op: Layer) -> int:
     return 2 if isinstance(op, Add) else 0
 
 
-def _taps(op: Layer) -> int:
+def _is_gate(op: Layer, source_shapes: Sequence[Shape]) -> bool:
+    """Without its sources' shapes a Multiply counts as a gate, which is the commoner and the quicker."""
+    return isinstance(op, Multiply) and (not source_shapes or source_shapes[1] != op.shape)
+
+
+def _taps(op: Layer, source_shapes: Sequence[Shape]) -> int:
+    """The cycles of reads for each pixel of a job."""
     if isinstance(op, Depthwise | MaxPool):
         return op.window.taps
-    return 4 if isinstance(op, Warp) else 2
+    return 4 if isinstance(op, Warp) else 1 if _is_gate(op, source_shapes) else 2
 
 
 def _halves(count: int) -> int:
@@ -93,7 +97,7 @@ def _halves(count: int) -> int:
 def parameter_words(op: Layer, winograd: bool, blocks: int) -> int:
     if winograd:
         return blocks * WINOGRAD_WORDS
-    return 2 * _halves(blocks) * (CHANNEL_STEPS + _weight_count(op)) + COEFFICIENTS * isinstance(op, Warp)
+    return 2 * _halves(blocks) * (CHANNEL_PAIRS + _weight_count(op)) + COEFFICIENTS * isinstance(op, Warp)
 
 
 def parameter_bytes(op: Layer, stage: OutputStage, winograd: bool, blocks: range) -> bytes:
@@ -126,16 +130,23 @@ def parameter_bytes(op: Layer, stage: OutputStage, winograd: bool, blocks: range
     return header.tobytes() + np.concatenate(rows, axis=1).tobytes()
 
 
-def compute_bound(op: Layer, winograd: bool) -> int:
+def compute_bound(op: Layer, winograd: bool, *, source_shapes: Sequence[Shape] = ()) -> int:
     channels, height, width = op.shape
-    blocks, taps = blocks_of(channels), _taps(op)
+    blocks, taps = blocks_of(channels), _taps(op, source_shapes)
     if winograd:
         return blocks * _halves(height) * _halves(width) * TILE_CYCLES
-    return height * width * (blocks // 2 * max(taps, 2 * WORD_CYCLES) + blocks % 2 * max(taps, WORD_CYCLES))
+    return height * width * (blocks // 2 * max(taps, 2) + blocks % 2 * taps)
 
 
 def instruction_cycles(
-    op: Layer, winograd: bool, rows: int, blocks: int, columns: int, bands: int = 1
+    op: Layer,
+    winograd: bool,
+    rows: int,
+    blocks: int,
+    columns: int,
+    bands: int = 1,
+    *,
+    source_shapes: Sequence[Shape] = (),
 ) -> int:
     """One instruction's share of a run of such instructions.
 
@@ -147,7 +158,7 @@ def instruction_cycles(
         reads = rows * (columns + 1) * COLUMN_PAIR_STEPS + 2 * BLOCK
         return blocks * max(rows * columns * TILE_CYCLES, reads)
     pixels, weights = rows * columns, _weight_count(op)
-    reads = pixels * _taps(op) + CHANNEL_STEPS + weights
+    reads = pixels * _taps(op, source_shapes) + CHANNEL_PAIRS + weights + _is_gate(op, source_shapes)
     if isinstance(op, Warp):
         # A pixel of another band takes one cycle, and so does each row and column ahead of the tile.
         job = (reads + (bands - 1) * (pixels + rows)) // bands
@@ -155,10 +166,7 @@ def instruction_cycles(
         return DRAIN_CYCLES + WARP_START_CYCLES + seek + _halves(blocks) * job
     if weights > SLOT_WEIGHTS:
         reads += DRAIN_CYCLES
-    cycles = blocks // 2 * max(reads, 2 * pixels * WORD_CYCLES) + blocks % 2 * max(
-        reads, pixels * WORD_CYCLES
-    )
-    return max(cycles, FETCH_CYCLES)
+    return max(blocks // 2 * max(reads, 2 * pixels) + blocks % 2 * reads, FETCH_CYCLES)
 
 
 def latency(op: Layer, winograd: bool) -> int:
@@ -276,7 +284,7 @@ def _mode(op: Layer, winograd: bool, source_shapes: Sequence[Shape]) -> tuple[Mo
         case Add():
             return Mode.ADD, 1, 2
         case Multiply():
-            return Mode.MULTIPLY if source_shapes[1] == op.shape else Mode.GATE, 1, 2
+            return Mode.GATE if _is_gate(op, source_shapes) else Mode.MULTIPLY, 1, 2
         case Warp():
             return Mode.WARP, 2, 2
     raise TypeError(f"the vector unit cannot run {type(op).__name__}")

@@ -22,7 +22,9 @@ KERNEL_BITS = SIZE_BITS
 RING = data.StructLayout({"limit": ADDRESS_BITS, "size": ADDRESS_BITS})
 """A buffer of rows that wraps: `size` is subtracted, once, from an address at or past `limit`."""
 
-ACTIVATION = data.StructLayout({"low": signed(widths.WIDE_BITS), "high": signed(widths.WIDE_BITS), "table": 1})
+ACTIVATION = data.StructLayout(
+    {"low": signed(widths.WIDE_BITS), "high": signed(widths.WIDE_BITS), "table": 1}
+)
 
 CHANNEL = data.StructLayout(
     {
@@ -33,6 +35,7 @@ CHANNEL = data.StructLayout(
 )
 """The output stage's parameters for one channel. In memory each takes CHANNEL_BITS."""
 CHANNEL_BITS = 64
+CHANNELS_PER_WORD = widths.BLOCK * widths.WORD_BITS // CHANNEL_BITS
 
 TABLE_ENTRY = data.StructLayout(
     {"base": signed(widths.TABLE_BASE_BITS), "delta": signed(widths.TABLE_DELTA_BITS)}

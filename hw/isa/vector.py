@@ -25,13 +25,17 @@ from accelc.hw.isa.common import (
     ADDRESS_BITS,
     BLOCK_COUNT_BITS,
     CHANNEL_BITS,
+    CHANNELS_PER_WORD,
     KERNEL_BITS,
     RING,
     SIZE_BITS,
 )
 
-LANES = 4
 MULTIPLIERS = 2 * widths.BLOCK
+TILE_WORDS = 4
+"""What a Winograd tile gives."""
+CHANNEL_PAIRS = MULTIPLIERS // (2 * CHANNELS_PER_WORD)
+"""The pairs of words that hold a job's CHANNEL records."""
 SLOTS = 4
 """Jobs whose parameters the unit holds at once."""
 SLOT_WEIGHTS = widths.MAX_DEPTHWISE_TAPS // SLOTS

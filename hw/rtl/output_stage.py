@@ -15,9 +15,9 @@ from accelc.golden.widths import (
     WORD_BITS,
 )
 from accelc.hw.isa.common import ACTIVATION, CHANNEL, TABLE_ENTRIES, TABLE_ENTRY
-from accelc.hw.rtl.pipeline import delayed, register
+from accelc.hw.rtl.logic import add
+from accelc.hw.rtl.pipeline import delayed, register, staged
 from accelc.hw.rtl.ports import TABLE_PORT
-from accelc.hw.rtl.vector.logic import add, staged
 
 BOOTH_ROWS = TABLE_FRACTION_BITS // 2
 

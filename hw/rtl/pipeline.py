@@ -3,10 +3,11 @@
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, Value
-from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.hw.isa.common import ADDRESS_BITS
+from accelc.hw.rtl.logic import lut_ram
 
 
 def register(shape: Any, name: str | None = None) -> Any:
@@ -14,10 +15,22 @@ def register(shape: Any, name: str | None = None) -> Any:
     return Signal(shape, reset_less=True, name=name, src_loc_at=1)
 
 
+def staged(m: Module, value: Any, name: str, *, enable: Any = 1, clear: Any = 0) -> Any:
+    """A named register for `value`. A flip-flop's own pins do `enable` and `clear`, which wins."""
+    held = register(value.shape(), name)
+    with m.If(clear):
+        m.d.sync += Value.cast(held).eq(0)
+    with m.Elif(enable):
+        m.d.sync += held.eq(value)
+    return held
+
+
 def delayed(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:
     """`value` as it was `cycles` ago. Valid bits need `reset`."""
     for _ in range(cycles):
-        later = Signal(value.shape(), reset_less=not reset, name=f"{getattr(Value.cast(value), 'name', 'value')}_d")
+        later = Signal(
+            value.shape(), reset_less=not reset, name=f"{getattr(Value.cast(value), 'name', 'value')}_d"
+        )
         m.d.sync += later.eq(value)
         value = later
     return value
@@ -42,24 +55,17 @@ class Queue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.storage = storage = memory.Memory(
-            shape=len(Value.cast(self.payload)), depth=self.depth, init=[], attrs={"ram_style": "distributed"}
-        )
-        write, read = storage.write_port(), storage.read_port(domain="comb")
         pushed, popped = Signal(range(2 * self.depth)), Signal(range(2 * self.depth))
         head = register(self.shape)
-        m.d.comb += [
-            write.en.eq(self.push),
-            write.addr.eq(pushed),
-            write.data.eq(self.payload),
-            read.addr.eq(popped),
-            self.head.payload.eq(head),
-        ]
+        oldest = lut_ram(
+            m, "storage", write=self.push, write_address=pushed[:-1], value=self.payload, address=popped[:-1]
+        )
+        m.d.comb += self.head.payload.eq(head)
         m.d.sync += self.room.eq((pushed - popped)[: len(pushed)] < self.depth - self.slack - 1)
         with m.If(self.push):
             m.d.sync += pushed.eq(pushed + 1)
         with m.If(~self.head.valid | self.head.ready):
-            m.d.sync += [self.head.valid.eq(pushed != popped), head.eq(read.data)]
+            m.d.sync += [self.head.valid.eq(pushed != popped), head.eq(oldest)]
             with m.If(pushed != popped):
                 m.d.sync += popped.eq(popped + 1)
         return m

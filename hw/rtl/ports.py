@@ -12,10 +12,13 @@ WORD_STREAM = stream.Signature(WORD)
 
 READ_LATENCY = 4
 
-READ_PORT = wiring.Signature({"valid": Out(1), "address": Out(ADDRESS_BITS), "ready": In(1), "data": In(WORD)})
+READ_PORT = wiring.Signature(
+    {"valid": Out(1), "address": Out(ADDRESS_BITS), "yields": Out(1), "ready": In(1), "data": In(WORD)}
+)
 """`data` comes READ_LATENCY cycles after the one with `valid` and `ready`.
 
-`ready` depends on every port's `valid` and `address`, so those come straight from registers.
+A port that has time to spare `yields` its bank to those that do not. `ready` depends on every port's
+`valid`, `address` and `yields`, so those must come early in the cycle.
 """
 
 WRITE_PORT = wiring.Signature(

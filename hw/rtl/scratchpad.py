@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth.hdl import Array, Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -70,7 +70,10 @@ class Bank(wiring.Component):
 
 
 class Scratchpad(wiring.Component):
-    """Each bank serves, in each cycle, the first of `reads` and the first of `writes` that address it."""
+    """Each bank serves, in each cycle, the first of `reads` and the first of `writes` that address it.
+
+    Reads that yield come after all that do not.
+    """
 
     def __init__(self, architecture: Architecture, reads: int, writes: int) -> None:
         self.banks = architecture.scratchpad_banks
@@ -84,12 +87,22 @@ class Scratchpad(wiring.Component):
     def _index(self, port: Any) -> Value:
         return port.address[self.bank_bits :]
 
+    def _grant(self, m: Module, ports: Sequence[Any], yields: Sequence[Value]) -> None:
+        def precedes(first: int, second: int) -> Value:
+            return ~yields[first] | yields[second] if first < second else ~precedes(second, first)
+
+        for rank, port in enumerate(ports):
+            clashes = (
+                other.valid & (self._bank(other) == self._bank(port)) & precedes(other_rank, rank)
+                for other_rank, other in enumerate(ports)
+                if other_rank != rank
+            )
+            m.d.comb += port.ready.eq(~Cat(clashes).any())
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        for ports in (self.reads, self.writes):
-            for rank, port in enumerate(ports):
-                clashes = (other.valid & (self._bank(other) == self._bank(port)) for other in ports[:rank])
-                m.d.comb += port.ready.eq(~Cat(clashes).any())
+        self._grant(m, self.reads, [port.yields for port in self.reads])
+        self._grant(m, self.writes, [Const(0) for _ in self.writes])
 
         banks = [Bank(self.bank_words, ADDRESS_BITS - self.bank_bits) for _ in range(self.banks)]
         for number, bank in enumerate(banks):
@@ -98,9 +111,13 @@ class Scratchpad(wiring.Component):
                 [port.valid & (self._bank(port) == number) for port in ports]
                 for ports in (self.reads, self.writes)
             )
+            urgent = (Cat(reads) & ~Cat(port.yields for port in self.reads)).any()
+            contenders = [
+                read & ~(port.yields & urgent) for read, port in zip(reads, self.reads, strict=True)
+            ]
             m.d.comb += [
                 bank.read.eq(Cat(reads).any()),
-                bank.read_index.eq(_first(reads, [self._index(port) for port in self.reads])),
+                bank.read_index.eq(_first(contenders, [self._index(port) for port in self.reads])),
                 bank.write.eq(Cat(writes).any()),
                 bank.write_index.eq(_first(writes, [self._index(port) for port in self.writes])),
                 bank.write_data.eq(_first(writes, [port.data.as_value() for port in self.writes])),

@@ -148,6 +148,7 @@ class StoreUnit(wiring.Component):
         m.d.comb += [
             places.ready.eq(advance & wanted),
             self.read.address.eq(address),
+            self.read.yields.eq(1),
             self.unit.busy.eq(self.read.valid & self.read.ready),
         ]
         with m.If(advance):

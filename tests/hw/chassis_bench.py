@@ -115,6 +115,7 @@ class Bench:
         self._forget()
         dut.rst.value = 1
         inputs = [f"{port}_valid" for port in READ_PORTS + WRITE_PORTS]
+        inputs += [f"{port}_yields" for port in READ_PORTS]
         inputs += [f"{engine}_{pin}" for engine in ENGINES.values() for pin in ("ready", "retire", "busy")]
         for name in (*inputs, "weights_ready", "saturations", "array_lacks"):
             self.pin(name).value = 0

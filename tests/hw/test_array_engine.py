@@ -6,17 +6,15 @@ from collections import deque
 import cocotb
 import numpy as np
 import pytest
-from test_vector_engine import TABLE, fit_stage, layer, random_window, sizes_for, words
-from unit_bench import ScratchpadModel, UnitDriver, load_table, run_units
+from random_layers import TABLE, layer, random_window, sizes_for, words
+from unit_bench import ScratchpadModel, UnitDriver, load_table
+from unit_program import UnitProgram
 
 from accelc.compiler.schedule import array_kernels
-from accelc.compiler.schedule.buffers import Box, Buffer, chunked
+from accelc.compiler.schedule.buffers import Box, chunked
 from accelc.compiler.schedule.kernels import ArrayKernel
 from accelc.compiler.schedule.stage_parameters import table_bytes
-from accelc.golden.accumulators import accumulate
 from accelc.golden.graph import Axis, Conv, Shape, Window, WinogradConv
-from accelc.golden.output_stage import finish
-from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import WORD_BYTES, Architecture
 from accelc.hw.isa.array import ARRAY, DRAIN
 from accelc.hw.isa.encoding import encode
@@ -34,7 +32,7 @@ def direct_case(rng):
     source, window = random_source(rng), random_window(rng, int(rng.choice([1, 3])))
     shape = sizes_for(rng, source, window)._replace(channels=int(rng.integers(1, 60)))
     kernel = (shape.channels, source.channels, window.rows.kernel, window.columns.kernel)
-    return layer(Conv, rng, shape, window=window, weights=words(rng, kernel, -32767)), source
+    return layer(Conv, shape, window=window, weights=words(rng, kernel, -32767)), source
 
 
 def winograd_case(rng):
@@ -42,50 +40,31 @@ def winograd_case(rng):
     window = Window(*(Axis(3, pad=1 if same else int(rng.integers(-1, 4))) for _ in range(2)))
     shape = (source if same else sizes_for(rng, source, window))._replace(channels=int(rng.integers(1, 60)))
     weights = words(rng, (shape.channels, source.channels, 4, 4), -32767)
-    return layer(WinogradConv, rng, shape, window=window, weights=weights), source
+    return layer(WinogradConv, shape, window=window, weights=weights), source
 
 
 CASES = {"direct": [direct_case], "winograd": [winograd_case], "mixed": [direct_case, winograd_case]}
 
 
-class Program:
+class Program(UnitProgram):
     def __init__(self, dut, rng, hostility):
-        self.dut, self.rng, self.hostility = dut, rng, hostility
         refusals = dict.fromkeys(["reads__0", "reads__1"], hostility)
-        self.scratchpad = ScratchpadModel(dut, list(refusals), "write", refusals=refusals)
-        self.array, self.drain = (
-            UnitDriver(dut, "array", idle=hostility),
-            UnitDriver(dut, "drain", idle=1.9 * hostility),
-        )
-        self.weights, self.due, self.free, self.saturations = deque(), [], 0, 0
-
-    def buffer(self, box):
-        rows, block_step = (
-            len(box.rows) + int(self.rng.integers(2)),
-            len(box.columns) + int(self.rng.integers(2)),
-        )
-        row_step = len(box.blocks) * block_step + int(self.rng.integers(2))
-        self.free += rows * row_step
-        first_row = int(self.rng.integers(rows))
-        return Buffer(
-            self.free - rows * row_step, rows, box.blocks, box.columns, block_step, row_step, first_row
-        )
+        scratchpad = ScratchpadModel(dut, list(refusals), "write", refusals=refusals)
+        self.array = UnitDriver(dut, "array", idle=hostility)
+        self.drain = UnitDriver(dut, "drain", idle=1.9 * hostility)
+        self.hostility, self.weights = hostility, deque()
+        super().__init__(dut, rng, scratchpad, [self.array, self.drain])
 
     def add(self, op, shape):
         tensor = words(self.rng, shape).astype(np.int16)
-        sums = accumulate(op, [tensor])
-        op, stage = fit_stage(self.rng, op, sums)
         kernel = ArrayKernel(op, [shape], ARCHITECTURE, isinstance(op, WinogradConv))
         areas = kernel.areas(range(op.shape.height), range(op.shape.width))
         chunks = chunked(kernel.blocks, int(self.rng.choice([2, 4, 8, 8])))
         tiles = [Box(rows, blocks, columns) for blocks in chunks for rows, columns in areas]
         tile = tiles[self.rng.integers(len(tiles))]
         needed = kernel.needs(0, tile)
-        source, destination = self.buffer(needed), self.buffer(tile)
-        self.scratchpad.put(source, tensor, needed)
-        self.due.append(self.scratchpad.expect(destination, finish(sums, op.bias, stage)[0], tile))
-        channels = slice(tile.blocks.start * BLOCK, tile.blocks.stop * BLOCK)
-        self.saturations += finish(sums[channels, tile.rows][:, :, tile.columns], op.bias, stage, channels)[1]
+        source = self.source(tensor, needed)
+        op, stage, destination = self.expect(op, [tensor], tile)
 
         stream = array_kernels.weight_bytes(op, stage, ARCHITECTURE, tile.blocks, needed.blocks)
         assert (
@@ -100,26 +79,12 @@ class Program:
             encode(DRAIN, array_kernels.drain_instruction(op, stage, ARCHITECTURE, tile, destination))
         )
 
-    async def run(self):
-        counted = checked = 0
-
-        def each_cycle():
-            nonlocal counted, checked
-            counted += int(self.dut.saturations.value)
-            if len(self.drain.retired_at) > checked:
-                assert self.due[checked].isdisjoint(self.scratchpad.expected), f"{checked} retires too soon"
-                checked += 1
-            offered = bool(self.weights) and self.rng.random() >= self.hostility
-            self.dut.weights__valid.value = offered
-            self.dut.weights__payload.value = self.weights[0] if offered else 0x5A5A
-            if offered and self.dut.weights__ready.value:
-                self.weights.popleft()
-
-        await run_units(
-            self.dut, self.scratchpad, [self.array, self.drain], cycle_limit=200_000, each_cycle=each_cycle
-        )
-        assert not self.weights
-        assert counted == self.saturations
+    def offer_weights(self):
+        offered = bool(self.weights) and self.rng.random() >= self.hostility
+        self.dut.weights__valid.value = offered
+        self.dut.weights__payload.value = self.weights[0] if offered else 0x5A5A
+        if offered and self.dut.weights__ready.value:
+            self.weights.popleft()
 
 
 @cocotb.test()
@@ -132,7 +97,8 @@ async def equals_golden(dut):
         program = Program(dut, rng, (0, 0.15, 0.5)[seed % 3])
         for _ in range(8):
             program.add(*rng.choice(CASES[os.environ["CASES"]])(rng))
-        await program.run()
+        await program.run(each_cycle=program.offer_weights)
+        assert not program.weights
 
 
 @pytest.mark.parametrize("cases", CASES)

@@ -10,10 +10,13 @@ from accelc.hw.rtl.ports import READ_LATENCY, WORD
 WORDS, BANKS = ARCHITECTURE.scratchpad_words, ARCHITECTURE.scratchpad_banks
 
 
-def granted(bench, requests):
-    """Checks that each bank serves the first port that asks for it, and returns those."""
+def granted(bench, requests, yielding=()):
+    """Checks that each bank serves the first port that asks for it, and returns those.
+
+    Ports that are `yielding` come last.
+    """
     winners = {}
-    for port, address in requests.items():
+    for port, address in sorted(requests.items(), key=lambda request: request[0] in yielding):
         winners.setdefault(address % BANKS, port)
         assert bool(bench.pin(f"{port}_ready").value) == (winners[address % BANKS] == port)
     return list(winners.values())
@@ -35,6 +38,9 @@ async def random_traffic_on_every_port(dut):
         for port in READ_PORTS + WRITE_PORTS:
             bench.pin(f"{port}_valid").value = port in reads | writes
             bench.pin(f"{port}_address").value = (reads | writes).get(port, random.choice(addresses))
+        yielding = [port for port in READ_PORTS if random.random() < 0.4]
+        for port in READ_PORTS:
+            bench.pin(f"{port}_yields").value = port in yielding
         for port, word in words.items():
             bench.pin(f"{port}_data").value = word
         await RisingEdge(dut.clk)
@@ -43,7 +49,11 @@ async def random_traffic_on_every_port(dut):
             checked += 1
         defined = contents.keys() - writes.values()
         returning.append(
-            {port: contents[reads[port]] for port in granted(bench, reads) if reads[port] in defined}
+            {
+                port: contents[reads[port]]
+                for port in granted(bench, reads, yielding)
+                if reads[port] in defined
+            }
         )
         contents.update(
             {writes[port]: words[port] for port in granted(bench, writes) if writes[port] < WORDS}

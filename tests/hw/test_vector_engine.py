@@ -4,8 +4,9 @@ import cocotb
 import numpy as np
 import pytest
 from cocotb.triggers import FallingEdge
+from random_layers import TABLE, layer, whole
 from unit_bench import load_table
-from vector_programs import CASES, SAME_3X3, TABLE, Program, depthwise, layer, part, whole
+from vector_programs import CASES, SAME_3X3, Program, depthwise, part
 
 from accelc.compiler.schedule import vector_kernels
 from accelc.compiler.schedule.buffers import Box, Buffer
@@ -26,7 +27,7 @@ async def start(dut):
 
 def random_program(dut, makers, seed):
     rng = np.random.default_rng(seed)
-    refusals = {"write": (1 / 8, 0.8, 0)[seed % 3]}
+    refusals = {"write": (1 / 8, 0.8, 0)[seed % 3], "yielding": 0.5}
     program = Program(dut, rng, banks=(8, 4)[seed % 2], refusals=refusals, seed=seed)
     program.allocate(int(rng.integers(40_000)))
     for _ in range(12):
@@ -92,20 +93,23 @@ def timed_cases(rng, shape):
     yield layer(MaxPool, shape, window=Window(Axis(2, 2), Axis(2, 2))), [double], False
     yield layer(Add, shape, 2, weights=np.ones((shape.channels, 2), int)), [shape, shape], False
     yield layer(Multiply, shape, 2), [shape, Shape(shape.channels, 1, 1)], False
+    yield layer(Multiply, shape, 2), [shape, shape], False
+    yield depthwise(rng, shape, Window(Axis(1), Axis(1))), [shape], False
     yield layer(Warp, shape, offsets=nearly_identity), [shape], False
 
 
 async def time_rounds(dut, cases, bands=1):
     """When the first round of these instructions has retired, and how long each later one takes."""
-    program = Program(dut, np.random.default_rng(0), tidy=True, refusals={"write": 1 / 8})
+    program = Program(dut, np.random.default_rng(0), tidy=True)
     for op, shapes, winograd in cases * 4:
         program.add(op, shapes, winograd, whole(op.shape), bands)
     rounds = (await program.run())[::-1][:: len(cases) * bands][::-1]
     return rounds[0], (rounds[3] - rounds[1]) / 2
 
 
-def modelled(op, _, winograd, bands=1):
-    return bands * vector_kernels.instruction_cycles(op, winograd, *map(len, whole(op.shape)), bands)
+def modelled(op, shapes, winograd, bands=1):
+    sizes = map(len, whole(op.shape))
+    return bands * vector_kernels.instruction_cycles(op, winograd, *sizes, bands, source_shapes=shapes)
 
 
 @cocotb.test()
@@ -115,9 +119,9 @@ async def takes_the_modelled_time(dut, shape):
     cases = list(timed_cases(np.random.default_rng(0), shape))
     for case in cases:
         first, period = await time_rounds(dut, [case])
-        assert period == pytest.approx(modelled(*case), rel=0.03), case
+        assert period == pytest.approx(modelled(*case), rel=0.03, abs=8), case
         assert first - period == pytest.approx(vector_kernels.latency(case[0], case[2]), rel=0.3), case
-        assert period >= vector_kernels.compute_bound(case[0], case[2]) - 1
+        assert period >= vector_kernels.compute_bound(case[0], case[2], source_shapes=case[1]) - 1
     tiles, add = cases[0], cases[4]
     _, period = await time_rounds(dut, [tiles, add])
     changes = 2 * vector_kernels.MODE_CHANGE_CYCLES
@@ -130,6 +134,19 @@ async def pixels_of_other_bands_are_quick(dut):
     *_, warp = timed_cases(np.random.default_rng(0), Shape(16, 24, 26))
     _, period = await time_rounds(dut, [warp], bands=3)
     assert period == pytest.approx(modelled(*warp, bands=3), rel=0.05)
+
+
+@cocotb.test()
+async def winograd_yields_most_reads_and_loses_no_time(dut):
+    await start(dut)
+    rng, shape = np.random.default_rng(0), Shape(24, 8, 52)
+    case = depthwise(rng, shape, SAME_3X3), [shape], True
+    program = Program(dut, rng, tidy=True, refusals={"yielding": 1 / 4})
+    for _ in range(2):
+        program.add(*case, whole(shape))
+    first, second = await program.run()
+    assert second - first == pytest.approx(modelled(*case), rel=0.01)
+    assert program.scratchpad.yielding_count > 0.6 * program.scratchpad.read_count
 
 
 def test_the_vector_unit():

@@ -28,7 +28,8 @@ class Port:
 class ScratchpadModel:
     """Starts full of garbage. Only words that were `put` may be read, and only `expect`ed ones written, once.
 
-    `reads` are in order of priority. `refusals` gives, by port, how often a port outside the unit wins.
+    `reads` are in order of priority. `refusals` gives, by port, how often a port outside the unit wins, and
+    under "yielding" how often one takes the bank of a read that yields.
     """
 
     def __init__(self, dut, reads, write, *, words=1 << 16, banks=8, refusals=None, seed=0):
@@ -37,7 +38,7 @@ class ScratchpadModel:
         self.banks, self.refusals, self.random = banks, refusals or {}, random.Random(seed)
         self.words = np.random.default_rng(seed).integers(-32768, 32768, (words, BLOCK), np.int16)
         self.readable, self.expected = set(), {}
-        self.read_count = 0
+        self.read_count = self.yielding_count = 0
         self._answers = {name: deque([None] * READ_LATENCY) for name in reads}
         for port in (*self.reads.values(), self.write):
             port.ready.value = 0
@@ -67,6 +68,8 @@ class ScratchpadModel:
             port.data.value = self.random.getrandbits(8 * WORD_BYTES) if answer is None else answer
             granted = self._wins(name)
             if port.valid.value:
+                yields = bool(port.yields.value)
+                granted &= not yields or self._wins("yielding")
                 address = int(port.address.value)
                 assert address in self.readable, f"{name} reads {address}, which it does not need"
                 granted &= address % self.banks not in taken
@@ -74,6 +77,7 @@ class ScratchpadModel:
                 if granted:
                     word = int.from_bytes(self.words[address].tobytes(), "little")
                     self.read_count += 1
+                    self.yielding_count += yields
             port.ready.value = granted
             self._answers[name].append(word)
         self.write.ready.value = granted = self._wins(self.write_name)

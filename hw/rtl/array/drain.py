@@ -1,22 +1,20 @@
-"""Takes a block of sums a cycle through Winograd's output transform and the output stage, to the scratchpad."""
+"""Takes a block of sums a cycle through Winograd's output transform and the output stage, and writes it."""
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import Architecture
 from accelc.hw.isa.array import DRAIN
-from accelc.hw.isa.common import ADDRESS_BITS, CHANNEL, CHANNEL_BITS
+from accelc.hw.isa.common import ADDRESS_BITS, CHANNEL, CHANNEL_BITS, CHANNELS_PER_WORD
 from accelc.hw.rtl.array.drain_walk import CHANNEL_POINTER, DrainJobs, DrainWalk
-from accelc.hw.rtl.array.feeder import add_or_subtract
 from accelc.hw.rtl.array.grid import sums_layout
 from accelc.hw.rtl.array.layouts import CHANNEL_RING_DEPTH, POINTER_BITS, SUM
+from accelc.hw.rtl.logic import add, lut_ram
 from accelc.hw.rtl.output_stage import OutputStage
 from accelc.hw.rtl.pipeline import delayed, register, wrapped
 from accelc.hw.rtl.ports import TABLE_PORT, WORD, WRITE_PORT
-
-CHANNELS_PER_WORD = WORD.size // CHANNEL_BITS
 
 
 class ChannelRing(wiring.Component):
@@ -41,17 +39,15 @@ class ChannelRing(wiring.Component):
         records = Cat(bits[start : start + CHANNEL.size] for start in range(0, len(bits), CHANNEL_BITS))
         parts = []
         for index in range(BLOCK // CHANNELS_PER_WORD):
-            m.submodules[f"part{index}"] = storage = memory.Memory(
-                shape=len(records), depth=CHANNEL_RING_DEPTH, init=[], attrs={"ram_style": "distributed"}
+            stored = lut_ram(
+                m,
+                f"part{index}",
+                write=self.push & (part == index),
+                write_address=entry[:-1],
+                value=records,
+                address=self.pointer[:-1],
             )
-            write, read = storage.write_port(), storage.read_port(domain="comb")
-            m.d.comb += [
-                write.en.eq(self.push & (part == index)),
-                write.addr.eq(entry),
-                write.data.eq(records),
-            ]
-            m.d.comb += read.addr.eq(self.pointer)
-            parts.append(delayed(m, read.data))
+            parts.append(delayed(m, stored))
         m.d.comb += self.channels.eq(Cat(parts))
         return m
 
@@ -92,9 +88,12 @@ class Drain(wiring.Component):
         picking = delayed(m, walk.read)
         summing, sums = delayed(m, picking, 2), delayed(m, walk.reads, 3, reset=True)
         leaving = delayed(m, summing)
+        # These two steer wide adders. A reset keeps them out of shift LUTs, whose outputs are slow.
+        index = delayed(m, picking.term, 2, reset=True)
+        right_column = delayed(m, summing.right_column, reset=True)
         for lane, term in enumerate(self._terms(m, picking)):
-            left, right = self._tile_row(m, term, summing.term, sums)
-            m.d.comb += stage.accumulators[lane].eq(Mux(leaving.right_column, right, left))
+            left, right = self._tile_row(m, term, index, sums)
+            m.d.comb += stage.accumulators[lane].eq(Mux(right_column, right, left))
 
         freed = Signal(CHANNEL_POINTER)
         with m.If(sums & summing.ends_job):
@@ -147,5 +146,5 @@ class Drain(wiring.Component):
         with m.If(valid & (index == 0)):
             m.d.sync += right.eq(0)
         with m.Elif(valid & (column != 0)):
-            m.d.sync += right.eq(add_or_subtract(right, term ^ subtract.replicate(SUM.width), subtract))
+            m.d.sync += right.eq(add(right, term ^ subtract.replicate(SUM.width), subtract, SUM.width))
         return left, right

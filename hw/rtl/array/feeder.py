@@ -1,6 +1,6 @@
-"""Reads one block of operands a cycle from the scratchpad, through Winograd's input transform, into a ring."""
+"""Reads a block of operands a cycle from the scratchpad, through Winograd's input transform, into a ring."""
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
+from amaranth.hdl import Cat, Module, Mux, Signal, signed
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -8,6 +8,7 @@ from accelc.golden.widths import BLOCK, WORD_BITS
 from accelc.hw.architecture import Architecture
 from accelc.hw.isa.common import ADDRESS_BITS
 from accelc.hw.rtl.array.layouts import OPERAND_BITS, OPERANDS, POINTER_BITS, TAP, distance
+from accelc.hw.rtl.logic import add
 from accelc.hw.rtl.pipeline import Queue, delayed, register, wrapped
 from accelc.hw.rtl.ports import READ_LATENCY, READ_PORT, WORD
 
@@ -17,11 +18,6 @@ ROLE = data.StructLayout(
 """What to do with a word. A role of zeros only takes up a cycle."""
 REQUEST = data.StructLayout({"address": ADDRESS_BITS, "role": ROLE})
 SWEEP_LATENCY = 3
-
-
-def add_or_subtract(left: Value, right: Value, carry: Value) -> Value:
-    """left + right + carry on one carry chain, where `right` is already inverted for a subtraction."""
-    return (Cat(carry, left).as_signed() + Cat(carry, right).as_signed())[1:].as_signed()
 
 
 class Sweep(wiring.Component):
@@ -65,7 +61,7 @@ class Sweep(wiring.Component):
                     x.eq(tap.x),
                 ]
 
-        # The transform gives its last operand a cycle after its last word, so a direct tap must not follow at once.
+        # The transform's last operand comes a cycle after its last word, so a direct tap must wait a cycle.
         needs_gap = sweep.winograd & ~(self.taps.valid & incoming.sweep.winograd)
         m.d.sync += flush.eq(finishes & needs_gap)
         m.d.comb += self.taps.ready.eq(~running | (finishes & ~needs_gap))
@@ -141,13 +137,13 @@ class InputTransform(wiring.Component):
             with m.If(arrived):
                 m.d.sync += held.eq(Mux(role.ends_column, 0, word))
             with m.If(arrived & role.ends_column):
-                column = add_or_subtract(held, Mux(role.subtract, ~word, word), role.subtract)
+                column = add(held, Mux(role.subtract, ~word, word), role.subtract, OPERAND_BITS)
                 m.d.sync += [newest.eq(column), middle.eq(newest), oldest.eq(middle)]
             m.d.sync += [
                 left.eq(Mux(direct, newest, Mux(from_oldest, oldest, middle))),
                 right.eq(Mux(takes_oldest, oldest, newest) ^ subtracts.replicate(OPERAND_BITS)),
             ]
-            total = add_or_subtract(left, right, carry)
+            total = add(left, right, carry, OPERAND_BITS + 1)
             m.d.sync += operand.eq(Cat(total[0] | total[1], total[2:]))
             m.d.comb += self.operands[lane].eq(operand)
         m.d.comb += self.done.eq(delayed(m, first | second, 2, reset=True))

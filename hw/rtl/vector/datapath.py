@@ -9,11 +9,11 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import ACCUMULATOR_BITS, BLOCK, POST_SHIFT_BITS, WORD_BITS
-from accelc.hw.isa.common import CHANNEL, CHANNEL_BITS
-from accelc.hw.isa.vector import LANES, LOW_WEIGHT_BITS, MULTIPLIERS, SLOT_WEIGHTS, WINOGRAD_CHANNEL
-from accelc.hw.rtl.pipeline import delayed, register
-from accelc.hw.rtl.vector.layouts import ARRIVAL, BEAT, Kind
-from accelc.hw.rtl.vector.logic import lut_ram, select, staged
+from accelc.hw.isa.common import CHANNEL, CHANNEL_BITS, CHANNELS_PER_WORD
+from accelc.hw.isa.vector import LOW_WEIGHT_BITS, MULTIPLIERS, SLOT_WEIGHTS, TILE_WORDS, WINOGRAD_CHANNEL
+from accelc.hw.rtl.logic import lut_ram
+from accelc.hw.rtl.pipeline import delayed, register, staged
+from accelc.hw.rtl.vector.layouts import ARRIVAL, BEAT, PORTS, TILE_BEATS, Kind
 from accelc.hw.rtl.vector.winograd import SIDE, SUM_BITS, tile_of_channel, transform_input, transform_output
 
 WEIGHT_BITS = WORD_BITS + LOW_WEIGHT_BITS
@@ -24,7 +24,8 @@ LATE_CYCLES = 2
 """The second half of the multipliers runs this much later, to add a Winograd row in its own accumulators."""
 TILE_LAG = 3
 TILE_BEAT_CYCLE = 2
-TAP_BEAT_CYCLE = SUM_CYCLE + 1
+TAP_BEAT_CYCLE = SUM_CYCLE + LATE_CYCLES - 1
+"""The second block's beat, a cycle after this, meets its sums as they leave the late multipliers."""
 TILE_RESULT_CYCLE = TILE_LAG + SUM_CYCLE + LATE_CYCLES + 3
 TAP_RESULT_CYCLE = TAP_BEAT_CYCLE + 2
 
@@ -42,8 +43,8 @@ class Datapath(wiring.Component):
     """A cycle ahead of `beat`."""
     valid: Out(1)
     beat: Out(BEAT)
-    accumulators: Out(signed(ACCUMULATOR_BITS)).array(LANES)
-    channels: Out(CHANNEL).array(LANES)
+    accumulators: Out(signed(ACCUMULATOR_BITS)).array(BLOCK)
+    channels: Out(CHANNEL).array(BLOCK)
 
     def _arrives(self, kind: Kind) -> Value:
         return self.arrival.valid & (self.arrival.tag.kind == kind)
@@ -60,13 +61,13 @@ class Datapath(wiring.Component):
         sums = self._multiply(m, operands, self._weights(m, pixels, beat), pixels)
 
         early, late = sums[:BLOCK], sums[BLOCK:]
-        held = []
-        for half, cycle in ((early, SUM_CYCLE), (late, SUM_CYCLE + LATE_CYCLES)):
-            due = delayed(m, finishes & ~winograd, cycle)
-            held += [staged(m, total.shift_right(LOW_WEIGHT_BITS), "held", enable=due) for total in half]
-        in_turn = [staged(m, select(beat.index, held[lane::LANES]), "in_turn") for lane in range(LANES)]
+        in_turn = [
+            staged(m, Mux(beat.index[0], second, delayed(m, first))[LOW_WEIGHT_BITS:].as_signed(), "in_turn")
+            for first, second in zip(early, late, strict=True)
+        ]
         middle_row = [delayed(m, total[:SUM_BITS], LATE_CYCLES) for total in early[SIDE:]]
-        results = transform_output(m, middle_row + late, winograd, in_turn)
+        results = transform_output(m, middle_row + late, winograd, in_turn[:TILE_WORDS])
+        results += [delayed(m, total) for total in in_turn[TILE_WORDS:]]
         m.d.comb += [port.eq(result) for port, result in zip(self.accumulators, results, strict=True)]
 
         tile_wait, tap_wait = TILE_RESULT_CYCLE - TILE_BEAT_CYCLE - 2, TAP_RESULT_CYCLE - TAP_BEAT_CYCLE - 2
@@ -88,14 +89,14 @@ class Datapath(wiring.Component):
         details = Cat(tag.kept, self.arrival.slot, tag.ends_job)
         details = Mux(self.winograd, *(delayed(m, details, n - 1) for n in (TILE_BEAT_CYCLE, TAP_BEAT_CYCLE)))
         with m.If(starts):
-            m.d.sync += [valid.eq(1), beat.index.eq(0), beat.last.eq(0), beat.winograd.eq(self.winograd)]
+            m.d.sync += [valid.eq(1), beat.index.eq(0), beat.winograd.eq(self.winograd)]
             m.d.sync += Cat(beat.kept, beat.slot, beat.ends_job).eq(details)
+            m.d.sync += beat.last.eq(~self.winograd & ~details[1])
         with m.Elif(valid):
-            beats = Mux(beat.winograd, BLOCK, Mux(beat.kept[1], MULTIPLIERS // LANES, BLOCK // LANES))
             m.d.sync += [
                 valid.eq(~beat.last),
                 beat.index.eq(beat.index + 1),
-                beat.last.eq(beat.index + 2 == beats),
+                beat.last.eq(~beat.winograd | (beat.index == TILE_BEATS - 2)),
             ]
         return valid, beat
 
@@ -160,22 +161,26 @@ class Datapath(wiring.Component):
         return sums
 
     def _read_channels(self, m: Module) -> None:
+        """Records lie as they came: those of a block in two steps, or in Winograd mode one in each step."""
         beat, records = self.next_beat, Cat(self.arrival.words)
         for lane, port in enumerate(self.channels):
-            own = records.word_select(lane, CHANNEL_BITS)
-            record = CHANNEL(
-                lut_ram(
-                    m,
-                    f"channels_{lane}",
-                    write=self._arrives(Kind.CHANNELS),
-                    write_address=Cat(self.arrival.tag.index[: len(beat.index)], self.arrival.slot),
-                    value=Mux(self.winograd, records[: CHANNEL.size], own[: CHANNEL.size]),
-                    address=Cat(beat.index, beat.slot),
-                )
+            half, place = divmod(lane, PORTS * CHANNELS_PER_WORD)
+            value = records.word_select(place, CHANNEL_BITS)
+            step, kept = Cat(Const(half, 1), beat.index[0], Const(0)), beat.kept[0] & ~beat.winograd
+            if lane < TILE_WORDS:
+                value = Mux(self.winograd, records[:CHANNEL_BITS], value)
+                step, kept = Mux(beat.winograd, beat.index, step), kept | beat.winograd & beat.kept[lane]
+            record = lut_ram(
+                m,
+                f"channels_{lane}",
+                write=self._arrives(Kind.CHANNELS),
+                write_address=Cat(self.arrival.tag.index[: len(step)], self.arrival.slot),
+                value=value[: CHANNEL.size],
+                address=Cat(step, beat.slot),
             )
             channel = register(CHANNEL)
             m.d.sync += channel.eq(record)
             # After the largest shift nothing saturates, so a value that is thrown away is not counted.
-            with m.If(~Mux(beat.winograd, beat.kept[lane], beat.kept[0])):
+            with m.If(~kept):
                 m.d.sync += channel.post_shift.eq((1 << POST_SHIFT_BITS) - 1)
             m.d.comb += port.eq(channel)

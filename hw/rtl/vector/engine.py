@@ -11,13 +11,15 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import Architecture
-from accelc.hw.isa.vector import LANES, VECTOR
+from accelc.hw.isa.vector import VECTOR
+from accelc.hw.rtl.logic import lut_ram
 from accelc.hw.rtl.output_stage import OutputStage
+from accelc.hw.rtl.pipeline import staged
 from accelc.hw.rtl.ports import READ_PORT, TABLE_PORT, WRITE_PORT, unit_port
 from accelc.hw.rtl.vector.datapath import Datapath
 from accelc.hw.rtl.vector.layouts import BEAT, PORTS
-from accelc.hw.rtl.vector.logic import lut_ram, staged
 from accelc.hw.rtl.vector.parameters import ParameterReader
 from accelc.hw.rtl.vector.reader import Reader
 from accelc.hw.rtl.vector.sampler import Sampler
@@ -45,7 +47,7 @@ class VectorEngine(wiring.Component):
         m.submodules.sampler = sampler = Sampler()
         m.submodules.reader = reader = Reader()
         m.submodules.datapath = datapath = Datapath()
-        m.submodules.stage = stage = OutputStage(LANES, BEAT)
+        m.submodules.stage = stage = OutputStage(BLOCK, BEAT)
         m.submodules.writer = writer = Writer()
 
         self._share_instructions(m, parameters, walker)
@@ -67,7 +69,7 @@ class VectorEngine(wiring.Component):
             value=self.unit.instruction.activation,
             address=datapath.next_beat.slot,
         )
-        for lane in range(LANES):
+        for lane in range(BLOCK):
             m.d.comb += stage.accumulators[lane].eq(datapath.accumulators[lane])
             m.d.comb += stage.channels[lane].eq(datapath.channels[lane])
         m.d.comb += [

@@ -5,11 +5,13 @@ from amaranth.lib.wiring import Out
 
 from accelc.golden import widths
 from accelc.hw.isa.common import ADDRESS_BITS
-from accelc.hw.isa.vector import LANES, SLOTS
+from accelc.hw.isa.vector import SLOTS, TILE_WORDS
 from accelc.hw.rtl.ports import WORD
 
 PORTS = 2
 SLOT = range(SLOTS)
+TILE_BEATS = widths.BLOCK
+MOST_STEPS_LEFT = TILE_BEATS - 1
 FACTOR_BITS = widths.BLEND_WEIGHT_FRACTION_BITS + 1
 
 
@@ -31,7 +33,8 @@ TAG = data.StructLayout(
         "maximum": 1,
         "first": 1,
         "finishes": 1,
-        "kept": LANES,
+        "steps_left": range(MOST_STEPS_LEFT + 1),
+        "kept": TILE_WORDS,
         "ends_job": 1,
     }
 )
@@ -39,7 +42,8 @@ TAG = data.StructLayout(
 
 The step that `finishes` a group of output words says which are `kept`: one for each block, or in Winograd
 mode the upper and the lower word of the left column and then of the right one. `ends_job` marks the last of
-a job's parameters, and the last of its pixels.
+a job's parameters, and the last of its pixels. `steps_left` counts the steps that follow in the group.
+Where there is no time to spare it may be too high.
 """
 
 STEP = data.StructLayout({"addresses": data.ArrayLayout(ADDRESS_BITS, PORTS), "wanted": PORTS, "tag": TAG})
@@ -53,9 +57,9 @@ TARGET = data.StructLayout({"addresses": data.ArrayLayout(ADDRESS_BITS, 2), "ret
 """Where a group's first two words go. Any others go to their right."""
 
 BEAT = data.StructLayout(
-    {"winograd": 1, "index": range(widths.BLOCK), "last": 1, "kept": LANES, "slot": SLOT, "ends_job": 1}
+    {"winograd": 1, "index": range(TILE_BEATS), "last": 1, "kept": TILE_WORDS, "slot": SLOT, "ends_job": 1}
 )
-"""One cycle of a group in the output stage: four channels of a word, or one channel of a Winograd tile."""
+"""One cycle of a group in the output stage: a word, or one channel of a Winograd tile."""
 
 AXIS_SAMPLE = data.StructLayout({"fraction": widths.BLEND_FRACTION_BITS, "inside": 2})
 SAMPLE = data.StructLayout({"offset": ADDRESS_BITS, "x": AXIS_SAMPLE, "y": AXIS_SAMPLE, "owned": 1})

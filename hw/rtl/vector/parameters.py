@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import BLOCK
 from accelc.hw.isa.common import ADDRESS_BITS
-from accelc.hw.isa.vector import COEFFICIENTS, LANES, MULTIPLIERS, SLOT_WEIGHTS, SLOTS, VECTOR, Mode
+from accelc.hw.isa.vector import CHANNEL_PAIRS, COEFFICIENTS, SLOT_WEIGHTS, SLOTS, VECTOR, Mode
 from accelc.hw.rtl.pipeline import register
 from accelc.hw.rtl.vector.layouts import PORTS, SLOT, STEP, Kind
 
@@ -44,6 +44,7 @@ class ParameterReader(wiring.Component):
             step.wanted.eq(wanted),
             step.tag.kind.eq(reading),
             step.tag.index.eq(index),
+            step.tag.steps_left.eq(1),  # It may stand ahead of a step that finishes.
             step.tag.ends_job.eq(ending),
         ]
 
@@ -73,7 +74,7 @@ class ParameterReader(wiring.Component):
                 read(Kind.COEFFICIENT, 1, COEFFICIENTS, "channels")
             with m.State("channels"):
                 m.d.comb += wanted.eq(Mux(self.winograd, 0b01, 0b11))
-                count = Mux(self.winograd, BLOCK, MULTIPLIERS // LANES)
+                count = Mux(self.winograd, BLOCK, CHANNEL_PAIRS)
                 read(Kind.CHANNELS, Mux(self.winograd, 1, 2), count, "weights", instruction.weights == 0)
             with m.State("weights"):
                 m.d.comb += wanted.eq(0b11)

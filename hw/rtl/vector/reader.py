@@ -5,18 +5,22 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import BLOCK, WORD_BITS
-from accelc.hw.isa.vector import LANES, SLOTS
-from accelc.hw.rtl.pipeline import delayed, register
+from accelc.hw.isa.vector import SLOTS, TILE_WORDS
+from accelc.hw.rtl.pipeline import delayed, register, staged
 from accelc.hw.rtl.ports import READ_LATENCY, READ_PORT
-from accelc.hw.rtl.vector.layouts import ARRIVAL, PORTS, SLOT, STEP
-from accelc.hw.rtl.vector.logic import staged
+from accelc.hw.rtl.vector.layouts import ARRIVAL, PORTS, SLOT, STEP, TILE_BEATS
 from accelc.hw.rtl.vector.writer import QUEUE_WORDS
 
-BEATS_A_WORD = BLOCK // LANES
+UNCOUNTED_WORDS = 6
+"""The count of promised words misses the last three cycles, in each of which two may be promised."""
 
 
 class Reader(wiring.Component):
-    """Pixels go first. Parameters fill the cycles in which the pixels must wait."""
+    """Pixels go first. Parameters fill the cycles in which the pixels must wait.
+
+    A step reads as soon as it can, but one that finishes a group stays until the output stage will be free.
+    While the steps are ahead of that pace, they yield their banks to the array, which can never catch up.
+    """
 
     pixels: In(stream.Signature(STEP))
     parameters: In(stream.Signature(STEP))
@@ -31,7 +35,8 @@ class Reader(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         step, slot, valid = register(STEP), register(SLOT), Signal()
-        free = Cat(~port.valid | port.ready for port in self.reads).all()
+        cooling, finishing = Signal(range(TILE_BEATS)), valid & step.tag.finishes
+        free = Cat(~port.valid | port.ready for port in self.reads).all() & ~(finishing & (cooling != 0))
         pixel_tag = self.pixels.payload.tag
         takes_pixels = self.pixels.valid & self.pixels.ready
         takes_parameters = self.parameters.valid & self.parameters.ready
@@ -45,7 +50,17 @@ class Reader(wiring.Component):
         with m.Elif(prepares):
             m.d.sync += prepared_jobs.eq(prepared_jobs + 1)
 
-        may_finish = self._pace(m, takes_pixels & pixel_tag.finishes, step.tag.finishes & ~free)
+        pause = Mux(self.winograd, TILE_BEATS - 1, step.tag.kept[1])
+        with m.If(finishing & free):
+            m.d.sync += cooling.eq(pause)
+        with m.Elif(cooling != 0):
+            m.d.sync += cooling.eq(cooling - 1)
+        has_spare_cycle = Mux(finishing, pause != 0, cooling > 1)
+        lacks_parameters = delayed(m, self.parameters.valid & (prepared_jobs < 2))
+        yields = (cooling > step.tag.steps_left) & ~lacks_parameters
+
+        has_room = self._count_words(m, takes_pixels & pixel_tag.finishes)
+        may_finish = has_room & ~(has_spare_cycle & self.parameters.valid)
         pixels_go = self.pixels.valid & (prepared_jobs != 0) & (may_finish | ~pixel_tag.finishes)
         chosen = STEP(Mux(pixels_go, self.pixels.payload, self.parameters.payload))
         goes = pixels_go | self.parameters.valid
@@ -57,26 +72,19 @@ class Reader(wiring.Component):
                 valid.eq(goes),
             ]
         for index, port in enumerate(self.reads):
-            m.d.comb += port.address.eq(step.addresses[index])
+            m.d.comb += [port.address.eq(step.addresses[index]), port.yields.eq(yields)]
             m.d.sync += port.valid.eq(Mux(free, goes & chosen.wanted[index], port.valid & ~port.ready))
         self._receive(m, step, slot, valid & free)
         return m
 
-    def _pace(self, m: Module, finishes: Value, finish_is_late: Value) -> Value:
-        """Whether one more group would find the output stage free, and room in the writer's queue."""
-        words = Mux(self.winograd, LANES, Mux(self.pixels.payload.tag.kept[1], 2, 1))
-        cooling = Signal(range(LANES * BEATS_A_WORD))
-        with m.If(finishes):
-            m.d.sync += cooling.eq(words * BEATS_A_WORD - 1)
-        with m.Elif((cooling != 0) & ~finish_is_late):
-            m.d.sync += cooling.eq(cooling - 1)
-
-        # The count is a cycle late, so the limit leaves room for two groups of two words or one of four.
+    def _count_words(self, m: Module, finishes: Value) -> Value:
+        """Whether one more group would find room in the writer's queue."""
+        words = Mux(self.winograd, TILE_WORDS, Mux(self.pixels.payload.tag.kept[1], 2, 1))
         promised = Signal(range(QUEUE_WORDS + 1))
         newest = delayed(m, Mux(finishes, words, 0), reset=True)
         m.d.sync += promised.eq(promised + newest - self.written)
         m.d.comb += self.busy.eq(promised != 0)
-        return (cooling == 0) & delayed(m, promised <= QUEUE_WORDS - LANES)
+        return delayed(m, promised <= QUEUE_WORDS - UNCOUNTED_WORDS)
 
     def _receive(self, m: Module, step: data.View, slot: Value, completes: Value) -> None:
         due, tag = delayed(m, completes, READ_LATENCY, reset=True), delayed(m, step.tag, READ_LATENCY)

@@ -7,9 +7,9 @@ from amaranth.lib.wiring import In, Out
 from accelc.golden.widths import BLEND_FRACTION_BITS, COORDINATE_BITS, COORDINATE_FRACTION_BITS
 from accelc.hw.isa.common import SIZE_BITS
 from accelc.hw.isa.vector import COEFFICIENT, COEFFICIENTS, VECTOR
-from accelc.hw.rtl.pipeline import Queue, delayed, register
+from accelc.hw.rtl.logic import add, select
+from accelc.hw.rtl.pipeline import Queue, delayed, register, staged
 from accelc.hw.rtl.vector.layouts import ARRIVAL, SAMPLE, Kind
-from accelc.hw.rtl.vector.logic import add, select, staged
 
 STAGES = 4
 QUEUE_DEPTH = 32

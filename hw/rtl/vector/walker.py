@@ -8,9 +8,10 @@ from accelc.golden.warp import BLEND_ONE, WEIGHT_SHIFT
 from accelc.golden.widths import BLEND_FRACTION_BITS
 from accelc.hw.isa.common import ADDRESS_BITS
 from accelc.hw.isa.vector import LOOPS, MOVES, PIXEL_MOVES, VECTOR, Mode
-from accelc.hw.rtl.pipeline import Queue, delayed, register, wrapped
-from accelc.hw.rtl.vector.layouts import SAMPLE, STEP, TAG, TARGET, Kind
-from accelc.hw.rtl.vector.logic import add, select, staged
+from accelc.hw.rtl.logic import add, select
+from accelc.hw.rtl.pipeline import Queue, delayed, register, staged, wrapped
+from accelc.hw.rtl.vector.layouts import MOST_STEPS_LEFT, SAMPLE, STEP, TAG, TARGET, Kind
+from accelc.hw.rtl.vector.writer import QUEUE_WORDS
 
 STAGES = 3
 QUEUE_DEPTH = 32
@@ -43,15 +44,14 @@ class Walker(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.steps = steps = Queue(STEP, QUEUE_DEPTH, STAGES)
-        m.submodules.targets = targets = Queue(TARGET, QUEUE_DEPTH, STAGES)
+        m.submodules.targets = targets = Queue(TARGET, QUEUE_WORDS, STAGES)
         wiring.connect(m, steps.head, wiring.flipped(self.steps))
         wiring.connect(m, targets.head, wiring.flipped(self.targets))
         self._run_loops(m, steps.room & targets.room)
 
         from_second = self._is(Mode.ADD, Mode.MULTIPLY, Mode.GATE) & ~self._count.kernel_column[0]
         tag = self._tag(m, from_second)
-        repeats_gate = self._is(Mode.GATE) & from_second & ~self._at_first("row", "column")
-        emits = self._advances & ~self._skips & ~repeats_gate
+        emits = self._advances & ~self._skips
         factor = self._blend_weight(m)
         late_tag = delayed(m, tag, STAGES)
         m.d.comb += [
@@ -84,11 +84,12 @@ class Walker(wiring.Component):
             self._skips.eq(warp & ~self.samples.payload.owned & ~self._at_last("row", "column")),
             self.samples.ready.eq(self._advances & warp & ends_pixel),
         ]
+        keeps_gate = self._is(Mode.GATE) & ~self._at_last("row", "column")
         carry = self._advances
         for move, loop in reversed(list(enumerate(MOVES))[1:]):
             restarts = self._at_last(loop) | (0 if loop in PIXEL_MOVES else self._skips)
             with m.If(carry & restarts):
-                m.d.sync += self._count[loop].eq(0)
+                m.d.sync += self._count[loop].eq(keeps_gate if loop == "kernel_column" else 0)
             with m.Elif(carry):
                 m.d.sync += [self._count[loop].eq(self._count[loop] + 1), self._move.eq(move)]
             carry = carry & restarts
@@ -121,6 +122,9 @@ class Walker(wiring.Component):
         lower = ~(instruction.short_row & self._at_last("row"))
         right = ~(instruction.short_column & self._at_last("column"))
         blocks = Mux(self._owned(), Cat(1, self._second_block()), 0)
+        left_in_tile = Cat(
+            ~self._count.kernel_column[0], ~self._count.kernel_row[0], self._at_first("column")
+        )
         m.d.comb += [
             tag.kind.eq(Mux(multiplies & from_second, Kind.WEIGHTS, Kind.PIXELS)),
             tag.index.eq(tap),
@@ -128,6 +132,7 @@ class Walker(wiring.Component):
             tag.maximum.eq(self._is(Mode.MAXIMUM)),
             tag.first.eq(multiplies | self._at_first("kernel_row", "kernel_column")),
             tag.finishes.eq(ends_pixel & ~(winograd & self._at_first("column"))),
+            tag.steps_left.eq(Mux(winograd, left_in_tile, Mux(ends_pixel, 0, MOST_STEPS_LEFT))),
             tag.kept.eq(Mux(winograd, Cat(1, lower, right, lower & right), blocks)),
             tag.ends_job.eq(ends_pixel & self._at_last("row", "column")),
         ]

@@ -9,9 +9,9 @@ from amaranth.hdl import Cat, Const, Module, Mux, Value, signed
 
 from accelc.golden.widths import ACCUMULATOR_BITS, WORD_BITS
 from accelc.hw.isa.vector import WINOGRAD_ROWS
-from accelc.hw.rtl.pipeline import delayed, register
+from accelc.hw.rtl.logic import add, select
+from accelc.hw.rtl.pipeline import delayed, register, staged
 from accelc.hw.rtl.ports import WORD
-from accelc.hw.rtl.vector.logic import add, select, staged
 
 SIDE = 4
 SCALE_BITS = 2

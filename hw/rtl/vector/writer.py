@@ -3,26 +3,27 @@
 from functools import reduce
 from operator import or_
 
-from amaranth.hdl import Cat, Module, Signal, Value, signed
+from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import BLOCK, WORD_BITS
-from accelc.hw.isa.vector import LANES
-from accelc.hw.rtl.pipeline import Queue, delayed, register
+from accelc.hw.isa.vector import TILE_WORDS
+from accelc.hw.rtl.logic import select
+from accelc.hw.rtl.pipeline import Queue, delayed, register, staged
 from accelc.hw.rtl.ports import WORD, WRITE_PORT
 from accelc.hw.rtl.vector.layouts import BEAT, TARGET
-from accelc.hw.rtl.vector.logic import select, staged
 
-QUEUE_WORDS = 32
-PLACE = data.StructLayout({"position": range(LANES), "kept": 1, "last": 1})
+QUEUE_WORDS = 64
+"""More than the cycles from a read to its write, so that a word can leave in each."""
+PLACE = data.StructLayout({"position": range(TILE_WORDS), "kept": 1, "last": 1})
 RESULT = data.StructLayout({"word": WORD, "place": PLACE})
 
 
 class Writer(wiring.Component):
     valid: In(1)
     beat: In(BEAT)
-    lanes: In(data.ArrayLayout(signed(WORD_BITS), LANES))
+    lanes: In(WORD)
     targets: In(stream.Signature(TARGET))
     write: Out(WRITE_PORT)
     written: Out(1)
@@ -53,7 +54,7 @@ class Writer(wiring.Component):
         return m
 
     def _gather(self, m: Module, queue: Queue) -> None:
-        """A word is the last two beats of all lanes, or in Winograd mode the last eight of one lane."""
+        """A word is one beat of all lanes, or in Winograd mode the last eight of one lane."""
         beat = self.beat
         candidates: list[tuple[Value, Value, Value]] = []
 
@@ -62,18 +63,16 @@ class Writer(wiring.Component):
             m.d.comb += [place.position.eq(position), place.kept.eq(kept), place.last.eq(last)]
             candidates.append((due, word, place.as_value()))
 
-        halves = Cat(delayed(m, self.lanes), self.lanes)
-        completes = self.valid & ~beat.winograd & beat.index[0]
-        offer(completes, halves, beat.index[1], beat.kept[0], beat.last)
+        offer(self.valid & ~beat.winograd, self.lanes.as_value(), beat.index[0], beat.kept[0], beat.last)
 
         completes = self.valid & beat.winograd & beat.last
-        for lane, value in enumerate(self.lanes):
+        for lane, value in enumerate(list(self.lanes)[:TILE_WORDS]):
             # Each lane waits a cycle longer than the one before, so that the four words come in turn.
             history = register(WORD_BITS * (BLOCK + lane), "history")
             m.d.sync += history.eq(Cat(history[WORD_BITS:], value))
             completes = delayed(m, completes, reset=True)
             kept = delayed(m, beat.kept[lane], lane + 1)
-            offer(completes, history[: WORD.size], lane, kept, lane == LANES - 1)
+            offer(completes, history[: WORD.size], lane, kept, lane == TILE_WORDS - 1)
 
         # Clearing all but one costs no LUT, and leaves one LUT a bit to join them.
         words = [staged(m, word, "word", clear=~due) for due, word, _ in candidates]

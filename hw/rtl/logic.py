@@ -6,18 +6,6 @@ from typing import Any
 from amaranth.hdl import Cat, Const, Module, Mux, Value
 from amaranth.lib import memory
 
-from accelc.hw.rtl.pipeline import register
-
-
-def staged(m: Module, value: Any, name: str, *, enable: Any = 1, clear: Any = 0) -> Any:
-    """A named register for `value`. A flip-flop's own pins do `enable` and `clear`, which wins."""
-    held = register(value.shape(), name)
-    with m.If(clear):
-        m.d.sync += Value.cast(held).eq(0)
-    with m.Elif(enable):
-        m.d.sync += held.eq(value)
-    return held
-
 
 def add(plain: Value, computed: Value, carry: Any, bits: int) -> Value:
     """A signed sum of `bits` bits, in which the logic that makes `computed` shares the adder's LUTs.
