@@ -40,7 +40,7 @@ def _scene(shape: Shape, rng: np.random.Generator) -> Array:
 
 
 def generated_image(shape: Shape, seed: int) -> Array:
-    """[channels, height, width] in 0..1: clouds, objects with sharp edges, or now and then noise or a blank."""
+    """In 0..1: clouds, objects with sharp edges, or now and then plain noise or a blank."""
     rng = np.random.default_rng(seed)
     if seed in BLANK_SEEDS:
         return np.full(shape, seed >> np.arange(shape.channels)[:, None, None] % 3 & 1, np.float32)
