@@ -147,3 +147,10 @@ def test_a_deep_graph_needs_no_recursion(path):
     for _ in range(1500):
         x = net.op("Tanh", net.op("Conv", x, np.eye(2)[:, :, None, None]))
     assert kinds(checked(net.save(path, x))) == {"Conv": 1500}
+
+
+@pytest.mark.parametrize(("function", "layers"), [("Relu", {}), ("Tanh", {"Depthwise": 1})])
+def test_a_max_pool_takes_only_an_activation_without_a_table(path, function, layers):
+    net = Net()
+    pooled = net.op("MaxPool", net.input(1, 8, 6, 6), kernel_shape=[2, 2])
+    assert kinds(checked(net.save(path, net.op(function, pooled)))) == {"MaxPool": 1} | layers

@@ -9,7 +9,7 @@ from accelc.compiler.frontend.builder import IDENTITY, ONE_TAP
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.passes.editing import Editor
 from accelc.compiler.frontend.passes.ranges import Range, output_range
-from accelc.golden.graph import Activation, Add, Array, Conv, Depthwise, Layer, Op, Shape, Window
+from accelc.golden.graph import Activation, Add, Array, Conv, Depthwise, Layer, MaxPool, Op, Shape, Window
 
 # A product of float32 scales that should be 1, such as 6 * (1 / 6), is this close to it.
 ROUNDING = 2e-7
@@ -50,6 +50,9 @@ def fuse_backward(editor: Editor, op: Depthwise, ranges: dict[str, Range]) -> No
             return
     producer = editor.private_producer(op)
     if not isinstance(producer, Layer):
+        return
+    # A maximum has no spare fraction bits, so a table would read it too coarsely.
+    if isinstance(producer, MaxPool) and op.activation.name not in ("identity", "clip"):
         return
     scaled = rescale(producer, scale, op.bias)
     activation = scaled and compose(scaled.activation, op.activation)
