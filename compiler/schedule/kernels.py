@@ -104,11 +104,15 @@ class VectorKernel(Kernel):
         return vector_kernels.parameter_words(self.op, self.winograd, blocks)
 
     def _work(self, rows: int, blocks: range, columns: int) -> Work:
-        return Work(vector_kernels.instruction_cycles(self.op, self.winograd, rows, len(blocks), columns))
+        return Work(
+            vector_kernels.instruction_cycles(
+                self.op, self.winograd, rows, len(blocks), columns, source_shapes=self.source_shapes
+            )
+        )
 
     @property
     def compute_bound(self) -> int:
-        return vector_kernels.compute_bound(self.op, self.winograd)
+        return vector_kernels.compute_bound(self.op, self.winograd, source_shapes=self.source_shapes)
 
 
 class ArrayKernel(Kernel):
