@@ -96,6 +96,9 @@ def make_model(
         [onnx.ValueInfoProto(name=name) for name in outputs],
         [onnx.numpy_helper.from_array(array, name) for name, array in constants.items()],
     )
+    # onnxruntime refuses repeated node names, which files have and which rewriting one node as several makes.
+    for index, node in enumerate(graph.node):
+        node.name = f"{index}:{node.name}"
     # onnxruntime trails onnx, so the model claims the oldest opset and format that mean the same.
     standard = [node for node in all_nodes(graph) if onnx.defs.has(node.op_type, opsets[""], node.domain)]
     versions = [onnx.defs.get_schema(n.op_type, opsets[""]).since_version for n in standard if not n.domain]
