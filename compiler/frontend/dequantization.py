@@ -3,12 +3,13 @@
 Integer activations become floats that are never rounded. A quantizer that is undone at once is one Clip.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 
+from accelc.compiler.frontend.respelling import Rewriter
 from accelc.compiler.frontend.source import Node, Source
 from accelc.golden.graph import Array
 
@@ -63,21 +64,16 @@ class NotStatic(Exception):
     """The node's quantization is not a constant grid of integers, so the node stays as it is."""
 
 
-class Dequantizer:
+class Dequantizer(Rewriter):
     def __init__(
         self, source: Source, add: Callable[[Node], None], define: Callable[[str, Array], None]
     ) -> None:
-        self.source, self.add, self.define = source, add, define
+        super().__init__(source, add, define)
         self.origins: dict[str, tuple[str, Grid, tuple[int, int]]] = {}
         """For each quantized value: the real one, its grid and the range of its integers."""
-        self.count = 0
-        self.label = ""
 
-    def rewrite(self, node: Node) -> bool:
+    def replace(self, node: Node) -> bool:
         """Adds float nodes in this one's place, if it has to do with quantized activations."""
-        if not self.source.variables(node):
-            return False
-        self.label = node.proto.name or "".join(node.outputs[:1])
         kind = node.op_type.removeprefix("com.microsoft.")
         try:
             if kind in QUANTIZERS:
@@ -91,23 +87,6 @@ class Dequantizer:
         except NotStatic:
             return False
         return True
-
-    def fresh(self) -> str:
-        self.count += 1
-        return f"accelc::{self.count}"
-
-    def emit(self, op_type: str, inputs: Sequence[str | Array], output: str = "", **attributes: Any) -> str:
-        """Arrays become constants of the first variable operand's type."""
-        like = next(name for name in inputs if isinstance(name, str))
-        element = self.source.element_type(like) or onnx.TensorProto.FLOAT
-        names = []
-        for operand in inputs:
-            names.append(operand if isinstance(operand, str) else self.fresh())
-            if not isinstance(operand, str):
-                self.define(names[-1], np.asarray(operand, onnx.helper.tensor_dtype_to_np_dtype(element)))
-        output = output or self.fresh()
-        self.add(Node(onnx.helper.make_node(op_type, names, [output], self.label, **attributes)))
-        return output
 
     def given(self, node: Node, index: int, default: Array | None = None) -> Array:
         name = node.inputs[index] if index < len(node.inputs) else ""

@@ -10,13 +10,12 @@ from accelc.compiler.frontend.dequantization import Dequantizer
 from accelc.compiler.frontend.inference import MAX_SHAPE_VALUES, infer_types, invalid
 from accelc.compiler.frontend.limits import MAX_CONSTANT_BYTES, check_size
 from accelc.compiler.frontend.onnx_file import InputShapes, input_types, opsets_of
+from accelc.compiler.frontend.respelling import RESHAPES, Respeller
 from accelc.compiler.frontend.source import Node, Source
 from accelc.compiler.frontend.tail import RuntimeFailure, Session
 from accelc.compiler.frontend.traversal import postorder
 from accelc.errors import InputError
 from accelc.golden.graph import Array
-
-RESHAPES = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
 def fold_constants(model: onnx.ModelProto, input_shapes: InputShapes) -> Source:
@@ -63,7 +62,7 @@ class Folder:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.computed_bytes = 0
-        self.dequantizer = Dequantizer(source, self.add, self.define)
+        self.rewriters = [kind(source, self.add, self.define) for kind in (Dequantizer, Respeller)]
 
     def declare(self, name: str, declared: onnx.TypeProto) -> None:
         self.source.types[name] = declared
@@ -101,7 +100,7 @@ class Folder:
             cast = onnx.helper.make_node("Cast", node.inputs[:1], node.outputs, node.proto.name, to=element)
             cast.attribute.extend(node.proto.attribute)
             node = Node(cast)
-        if self.dequantizer.rewrite(node):
+        if any(rewriter.rewrite(node) for rewriter in self.rewriters):
             return
         for name, declared in infer_types(source, node).items():
             self.declare(name, declared)

@@ -13,6 +13,7 @@ from accelc.compiler.frontend.values import FILLED, Tensor
 from accelc.golden.graph import Array, Axis, Multiply, Shape, Warp, Window
 
 MAX_PERIOD = 32
+MAX_STEP_AREA = 9
 
 
 def gather(builder: Builder, source: Tensor, positions: Array) -> Tensor | None:
@@ -53,6 +54,12 @@ def period_of(channels: Array) -> int | None:
     return next((period for period in periods if np.array_equal(channels[period:], channels[:-period])), None)
 
 
+def last_step(down: int, across: int) -> tuple[int, int]:
+    """The block to interleave last. A step costs its block's area, so large blocks go factor by factor."""
+    rows, columns = (next((f for f in range(2, size) if size % f == 0), size) for size in (down, across))
+    return (rows, columns) if rows * columns <= MAX_STEP_AREA else (rows, 1) if rows > 1 else (1, columns)
+
+
 def interleave(builder: Builder, source: Tensor, positions: Array) -> Tensor | None:
     """Depth-to-space: each phase is upsampled, masked to its own pixels, and summed with the others."""
     count, height, width = positions.shape
@@ -60,12 +67,17 @@ def interleave(builder: Builder, source: Tensor, positions: Array) -> Tensor | N
     down, across = period_of(origins), period_of(origins.T)
     if not down or not across or down * across == 1:
         return None
+    in_one_step = last_step(down, across) == (down, across)
+    down, across = last_step(down, across)
     phases = positions.reshape(count, height // down, down, width // across, across).transpose(0, 2, 4, 1, 3)
     phases = phases.reshape(-1, height // down, width // across)
     # In the source's order the phases are usually the source itself.
     order = np.argsort(phases[:, 0, 0], kind="stable")
-    lines = separate(source.shape, phases[order])
-    stacked = lines and select(builder, source, lines)
+    if in_one_step:
+        lines = separate(source.shape, phases[order])
+        stacked = lines and select(builder, source, lines)
+    else:
+        stacked = gather(builder, source, phases[order])
     if not stacked:
         return None
     channel, phase = np.divmod(order, down * across)

@@ -76,9 +76,13 @@ def conv(
     axes, _ = sliding_axes(x.shape, kernel, strides, dilations, pads, auto_pad)
     if x.shape == (1, 1, x.size) and x.tensor.shape[1:] == (1, 1):
         return across_channels(call, weights[:, 0], bias, axes[0])
-    source = arrange(call.builder, x, image_shape(x.shape))
-    result = grouped_conv(call.builder, source, weights, bias, image_shape(call.shape), window_of(axes))
-    return Value(result, call.shape)
+    window, given, made = window_of(axes), image_shape(x.shape), image_shape(call.shape)
+    in_place = x.is_whole and not x.steps and x.tensor.shape.channels == given.channels
+    if in_place and window == Window() and given[1:] == made[1:]:
+        # Each pixel is on its own, so a map that was flattened can keep its rows.
+        given, made = x.tensor.shape, x.tensor.shape._replace(channels=made.channels)
+    source = arrange(call.builder, x, given)
+    return Value(grouped_conv(call.builder, source, weights, bias, made, window), call.shape)
 
 
 def across_channels(call: Call, weights: Array, bias: Array, axis: Axis) -> Value:

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 from itertools import combinations
 
 import numpy as np
 
 from accelc.compiler.frontend.builder import RELU, Builder
-from accelc.compiler.frontend.limits import Limit
+from accelc.compiler.frontend.limits import MAX_SMALL_VALUES, Limit
 from accelc.compiler.frontend.model import rearrange
-from accelc.compiler.frontend.operators.arithmetic import multiply
+from accelc.compiler.frontend.operators.activation import extreme
+from accelc.compiler.frontend.operators.arithmetic import add, multiply
 from accelc.compiler.frontend.operators.windows import (
     AUTO_PADS,
     WINDOW_LIMITS,
@@ -31,6 +33,7 @@ WINDOW_FITS = Limit(
 )
 POOL_CHOICES = AUTO_PADS | {"ceil_mode": (0, 1)}
 CHANNELS = 0
+MAX_TERMS = 8
 
 
 def taps(axis: Axis, outputs: int) -> Array:
@@ -178,8 +181,20 @@ def reduce_axes(call: Call, axes: Sequence[int], kind: str) -> Value:
         image_order, (image,) = placed
         if result := reduce_in_place(call, from_image(image, image_order), order, count, kind):
             return result
+    if x.size > MAX_SMALL_VALUES and max(x.shape[axis] for axis in reduced) <= MAX_TERMS:
+        return reduce_by_terms(builder, x, reduced, kind).reshaped(call.shape)
     rows = arrange(builder, x.transposed(order), Shape(x.size // count, 1, count))
     return Value(reduce_map(builder, rows, (COLUMNS,), kind), call.shape)
+
+
+def reduce_by_terms(builder: Builder, x: Value, axes: Sequence[int], kind: str) -> Value:
+    """For a short axis that a Reshape split off or a stack added, as in split attention and maxout."""
+    combine = partial(extreme, builder, sign=1) if kind == "ReduceMax" else partial(add, builder)
+    size = x.size
+    for axis in axes:
+        terms = np.split(x.positions(), x.shape[axis], axis)
+        x = reduce(combine, [settle(builder, x.picking(term)) for term in terms])
+    return multiply(builder, x, np.array(x.size / size)) if kind == "ReduceMean" else x
 
 
 def reduce_in_place(call: Call, x: Value, order: Sequence[int], count: int, kind: str) -> Value | None:
@@ -201,7 +216,8 @@ def reduce_in_place(call: Call, x: Value, order: Sequence[int], count: int, kind
     "ReduceMean",
     "ReduceSum",
     "ReduceMax",
-    becomes="Depthwise or MaxPool along the rows, then down the column. Conv across channels",
+    becomes="Depthwise or MaxPool along the rows, then down the column. Conv across channels. "
+    f"Adds of slices along any other axis of at most {MAX_TERMS}",
     delegated=("keepdims",),
 )
 def reduction(call: Call, *, axes: Sizes = None, noop_with_empty_axes: int = 0) -> Value:

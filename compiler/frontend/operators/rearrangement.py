@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 
 from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT
-from accelc.compiler.frontend.folding import RESHAPES
 from accelc.compiler.frontend.inference import invalid
 from accelc.compiler.frontend.limits import Limit, Unsupported
 from accelc.compiler.frontend.placement import FINITE_PADDING, settle, unfold
 from accelc.compiler.frontend.registry import Call, converts
+from accelc.compiler.frontend.respelling import RESHAPES
 from accelc.compiler.frontend.source import make_model
 from accelc.compiler.frontend.tail import RuntimeFailure, Session
 from accelc.compiler.frontend.values import FILLED, Value

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.passes.alignment import align_channels
+from accelc.compiler.frontend.passes.colours import merge_colours
 from accelc.compiler.frontend.passes.fusion import fuse_pointwise
 from accelc.compiler.frontend.passes.kernels import normalize_kernels
 from accelc.compiler.frontend.passes.ordering import order_ops
@@ -12,6 +13,7 @@ from accelc.compiler.frontend.passes.stem import pair_stem_pixels, saturate_inpu
 from accelc.compiler.frontend.passes.warps import fold_warp_coefficients, project_before_warps
 
 PASSES: tuple[tuple[str, Callable[[ImportedModel], ImportedModel]], ...] = (
+    ("merge-colours", merge_colours),
     ("fuse", fuse_pointwise),
     ("saturate-inputs", saturate_inputs),
     ("fold-selections", fold_selections),
