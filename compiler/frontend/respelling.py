@@ -91,7 +91,7 @@ class Respeller(Rewriter):
         sizes = [np.prod(source.shapes[part]) for part in parts]
         if max(sizes) <= MAX_SMALL_VALUES or not min(sizes):
             return False
-        products = []
+        products: list[str] = []
         for part, rows in zip(parts, np.split(matrix, np.cumsum(sizes[:-1], dtype=int), axis), strict=True):
             # Before opset 11, Gemm cannot leave out its bias.
             biases = [np.zeros(1) if products else bias for bias in node.inputs[2:] if bias]

@@ -92,10 +92,10 @@ def test_a_cascade_equals_any_large_pool(path, seed):
     )
 
 
-@pytest.mark.parametrize(("kernel", "kind"), [(7, "Depthwise"), (9, "Conv")])
-def test_a_depthwise_kernel_stays_whole_while_its_taps_fit(path, kernel, kind):
+@pytest.mark.parametrize(("kernel", "layers"), [(7, {"Depthwise": 1}), (9, {"Depthwise": 2, "Add": 1})])
+def test_a_depthwise_kernel_stays_whole_while_its_taps_fit(path, kernel, layers):
     net = Net()
-    assert kinds(checked(net.save(path, net.conv(net.input(1, 8, 12, 12), 8, kernel, 8)))) == {kind: 1}
+    assert kinds(checked(net.save(path, net.conv(net.input(1, 8, 12, 12), 8, kernel, 8)))) == layers
 
 
 def test_taps_that_read_only_padding_are_dropped(path):

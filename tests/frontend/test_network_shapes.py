@@ -5,6 +5,8 @@ import pytest
 from frontend_checks import assert_close, checked, kinds, prepare, random_feeds, run_float
 from onnx_models import Net
 
+from accelc.boards.board import load_board
+from accelc.compiler.schedule.plan import plan_schedule
 from accelc.golden.graph import Multiply
 
 
@@ -99,3 +101,20 @@ def test_a_large_stride_is_interleaved_factor_by_factor(path, strides):
     size = np.prod(net.shape(x))
     model = checked(net.save(path, net.conv(x, 8, 3)))
     assert max(np.prod(op.shape) for op in model.graph.ops if isinstance(op, Multiply)) <= 5 * size
+
+
+@pytest.mark.parametrize("layer", ["atrous", "flattened"])
+def test_a_window_larger_than_the_scratchpad_is_a_sum_of_parts(path, layer):
+    net = Net()
+    x = net.input(1, 128, 44, 44)
+    x = net.conv(x, 4, 3, dilations=[20, 20], pads=[20] * 4) if layer == "atrous" else net.dense(x, 2)
+    model, board = checked(net.save(path, net.op("Relu", x))), load_board("ax7z020")
+    assert kinds(model)["Add"] == kinds(model)["Conv"] - 1 > 0
+    assert plan_schedule(model.graph, board.architecture, board).groups
+
+
+@pytest.mark.parametrize("kernel", [(13, 13), (1, 67)])
+def test_a_large_depthwise_kernel_stays_depthwise(path, kernel):
+    net = Net()
+    x = net.op("Relu", net.conv(net.input(1, 5, 14, 40), 5, kernel, 5, strides=[2, 1]))
+    assert kinds(checked(net.save(path, x))).keys() == {"Depthwise", "Add"}

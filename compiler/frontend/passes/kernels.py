@@ -1,42 +1,90 @@
 """Brings kernels to sizes that the hardware runs well, without changing what they compute."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from accelc.compiler.frontend.builder import IDENTITY
 from accelc.compiler.frontend.model import ImportedModel
-from accelc.compiler.frontend.operators.convolution import block_diagonal
 from accelc.compiler.frontend.operators.pooling import taps
 from accelc.compiler.frontend.passes.editing import Editor
-from accelc.compiler.frontend.passes.selections import Windowed
-from accelc.golden.graph import Axis, Conv, Depthwise, MaxPool, Shape, Window
-from accelc.golden.widths import MAX_DEPTHWISE_TAPS
+from accelc.golden.graph import Add, Axis, Conv, Depthwise, Layer, MaxPool, Shape, Slice, Window
+from accelc.golden.widths import BLOCK, MAX_DEPTHWISE_TAPS
+from accelc.hw.layout import blocks_of
 
 Stage = tuple[Window, Shape]
+Kind = TypeVar("Kind", bound=Conv | Depthwise | MaxPool)
 
 CASCADE_REACH = 4
+# What a convolution reads for one row of this many outputs may fill half of the default scratchpad.
+TILE_COLUMNS = 8
+MAX_TILE_WORDS = 12_288
 
 
 def normalize_kernels(model: ImportedModel) -> ImportedModel:
-    """Needs final windows. Leaves no outer tap that reads only padding, no Depthwise with more distinct taps
-    than the vector unit holds, and large stride-1 max-pools as cascades, shared within one source.
+    """Needs final windows. Leaves no outer tap that reads only padding, no kernel that is too large for the
+    vector unit or the scratchpad, and large stride-1 max-pools as cascades, shared within one source.
     """
     editor = Editor(model)
     pools: dict[tuple[str, Stage], str] = {}
     for op in editor:
-        if isinstance(op, Conv | Depthwise | MaxPool):
+        if isinstance(op, MaxPool):
             op = trim(op, editor.shape(op.sources[0]))
             editor.put(op)
-        if isinstance(op, MaxPool):
             cascade_pool(editor, op, pools)
-        elif isinstance(op, Depthwise) and op.weights[0].size > MAX_DEPTHWISE_TAPS:
-            weights = block_diagonal(op.weights[:, None], op.shape.channels)
-            editor.put(replace(Conv(**vars(op)), weights=weights))
+        elif isinstance(op, Conv | Depthwise):
+            editor.put(in_parts(editor, op))
     return editor.finish()
 
 
-def trim(op: Windowed, source: Shape) -> Windowed:
+def tile_words(window: Window, source: Shape) -> int:
+    height = min(source.height, window.rows.extent)
+    width = min(source.width, window.columns.extent + (TILE_COLUMNS - 1) * window.columns.stride)
+    return height * width * blocks_of(source.channels)
+
+
+def kernel_halves(op: Depthwise) -> Iterator[Depthwise]:
+    along = 0 if op.window.rows.kernel > 1 else 1
+    axes, (_, stride, dilation, pad) = list(op.window), op.window[along]
+    for weights in np.array_split(op.weights, 2, 1 + along):
+        axes[along] = Axis(weights.shape[1 + along], stride, dilation, pad)
+        pad -= axes[along].kernel * dilation
+        yield replace(op, weights=weights, window=Window(*axes))
+
+
+def input_halves(editor: Editor, op: Conv, source: Shape) -> Iterator[Conv]:
+    for start, end in pairwise([0, blocks_of(source.channels) // 2 * BLOCK, source.channels]):
+        shape = source._replace(channels=end - start)
+        part = editor.add(Slice(name=f"{op.name}.inputs", sources=op.sources, shape=shape, start=start))
+        yield replace(op, sources=(part,), weights=op.weights[:, start:end])
+
+
+def in_parts(editor: Editor, op: Conv | Depthwise) -> Layer:
+    """The layer, or the sum of its two halves, as for a wide dilation or a large flattened map."""
+    source = editor.shape(op.sources[0])
+    op = trim(op, source)
+    halves: Iterator[Conv | Depthwise]
+    if isinstance(op, Depthwise) and op.weights[0].size > MAX_DEPTHWISE_TAPS:
+        halves = kernel_halves(op)
+    elif isinstance(op, Conv) and source.channels > BLOCK and tile_words(op.window, source) > MAX_TILE_WORDS:
+        halves = input_halves(editor, op, source)
+    else:
+        return op
+    bare = (replace(half, bias=np.zeros_like(op.bias), activation=IDENTITY) for half in halves)
+    return Add(
+        name=op.name,
+        sources=tuple(editor.add(in_parts(editor, half)) for half in bare),
+        shape=op.shape,
+        weights=np.ones((op.shape.channels, 2), np.float32),
+        bias=op.bias,
+        activation=op.activation,
+    )
+
+
+def trim(op: Kind, source: Shape) -> Kind:
     axes, parts = [], []
     for axis, size, outputs in zip(op.window, source[1:], op.shape[1:], strict=True):
         read = taps(axis, outputs)
