@@ -17,7 +17,7 @@ from torch import Tensor
 from accelc.boards.board import Board
 from accelc.compiler.schedule.array_kernels import direct_work
 from accelc.compiler.schedule.plan import plan_schedule
-from accelc.compiler.schedule.vector_kernels import WORD_CYCLES
+from accelc.compiler.schedule.vector_kernels import TILE_CYCLES
 from accelc.errors import InputError
 from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import ARRAY_INPUTS
@@ -35,6 +35,8 @@ LEAST_SHARE = 1 / 8
 WINDOW = (0.965, 0.985)
 """The estimate, as a share of the target. The rest is room for the estimate's error."""
 MOST_PLANS = 8
+TILE_PIXELS = 4
+"""Every layer of the vector unit is costed as a depthwise Winograd layer."""
 
 Blocks = Mapping[str, int]
 """The width of each group."""
@@ -99,7 +101,7 @@ class Order:
             if layer.makes:
                 total += self.array_cycles(layer.pixels, self.taps[layer.name] * inputs, blocks[layer.makes])
             else:
-                total += layer.pixels * inputs * WORD_CYCLES
+                total += layer.pixels * inputs * TILE_CYCLES // TILE_PIXELS
         return total
 
     def _cuts(self, group: str, blocks: dict[str, int]) -> list[Cut]:
