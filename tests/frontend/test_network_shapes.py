@@ -99,7 +99,7 @@ def test_a_large_stride_is_interleaved_factor_by_factor(path, strides):
     net = Net()
     x = net.op("ConvTranspose", net.input(1, 3, 3, 4), net.weights(3, 8, *strides), strides=strides)
     size = np.prod(net.shape(x))
-    model = checked(net.save(path, net.conv(x, 8, 3)))
+    model = checked(net.save(path, net.conv(x, 24, 3)))
     assert max(np.prod(op.shape) for op in model.graph.ops if isinstance(op, Multiply)) <= 5 * size
 
 
@@ -118,3 +118,18 @@ def test_a_large_depthwise_kernel_stays_depthwise(path, kernel):
     net = Net()
     x = net.op("Relu", net.conv(net.input(1, 5, 14, 40), 5, kernel, 5, strides=[2, 1]))
     assert kinds(checked(net.save(path, x))).keys() == {"Depthwise", "Add"}
+
+
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+@pytest.mark.parametrize("last", ["1x1", "3x3", "lopsided", "transposed"])
+def test_a_narrow_last_layer_reads_a_depth_to_space_where_it_lies(path, mode, last):
+    net = Net()
+    x = net.op("Relu", net.op("DepthToSpace", net.conv(net.input(1, 3, 5, 6), 64), blocksize=2, mode=mode))
+    if last == "transposed":
+        x = net.op("ConvTranspose", x, net.weights(16, 1, 4, 4), strides=[2, 2], pads=[1] * 4)
+    elif last == "lopsided":
+        x = net.conv(x, 3, (2, 3), dilations=[1, 2], pads=[0, 3, 1, 1])
+    else:
+        x = net.conv(x, 3, int(last[0]))
+    assert kinds(checked(net.save(path, net.op("Sigmoid", x)))) == {"Conv": 2}
+    checked(net.save(path, net.conv(x, 8, 3)))

@@ -5,6 +5,7 @@ import numpy as np
 from accelc.compiler.frontend.builder import Builder
 from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT
 from accelc.compiler.frontend.limits import Limit, zero_weights
+from accelc.compiler.frontend.operators.phases import conv_by_phases, interleaved
 from accelc.compiler.frontend.operators.windows import (
     AUTO_PADS,
     PLANAR,
@@ -76,13 +77,22 @@ def conv(
     axes, _ = sliding_axes(x.shape, kernel, strides, dilations, pads, auto_pad)
     if x.shape == (1, 1, x.size) and x.tensor.shape[1:] == (1, 1):
         return across_channels(call, weights[:, 0], bias, axes[0])
-    window, given, made = window_of(axes), image_shape(x.shape), image_shape(call.shape)
-    in_place = x.is_whole and not x.steps and x.tensor.shape.channels == given.channels
-    if in_place and window == Window() and given[1:] == made[1:]:
-        # Each pixel is on its own, so a map that was flattened can keep its rows.
-        given, made = x.tensor.shape, x.tensor.shape._replace(channels=made.channels)
-    source = arrange(call.builder, x, given)
-    return Value(grouped_conv(call.builder, source, weights, bias, made, window), call.shape)
+    return convolve(call.builder, x, weights, bias, image_shape(call.shape), window_of(axes)).reshaped(
+        call.shape
+    )
+
+
+def convolve(builder: Builder, x: Value, weights: Array, bias: Array, made: Shape, window: Window) -> Value:
+    given = image_shape(x.shape)
+    if given[1:] == made[1:] and x.is_whole:
+        if window == Window() and not x.steps and x.tensor.shape.channels == given.channels:
+            # Each pixel is on its own, so a map that was flattened can keep its rows.
+            given, made = x.tensor.shape, x.tensor.shape._replace(channels=made.channels)
+        elif weights.shape[1] == given.channels and (
+            result := conv_by_phases(builder, x, weights, bias, window)
+        ):
+            return result
+    return Value(grouped_conv(builder, arrange(builder, x, given), weights, bias, made, window), made)
 
 
 def across_channels(call: Call, weights: Array, bias: Array, axis: Axis) -> Value:
@@ -151,10 +161,8 @@ def transposed_conv(call: Call, weights: Array, bias: Array, groups: int, window
     phased = phased.reshape(-1, inputs, rows.kernel, columns.kernel)
     height, width = -(-result.height // down), -(-result.width // across)
     shape = Shape(result.channels * down * across, height, width)
-    source = arrange(builder, x, image_shape(x.shape))
-    phases = grouped_conv(builder, source, phased, bias.repeat(down * across), shape, Window(rows, columns))
-    spread = Value(phases, (result.channels, down, across, height, width)).transposed((0, 3, 1, 4, 2))
-    spread = spread.reshaped((1, result.channels, height * down, width * across))
+    phases = convolve(builder, x, phased, bias.repeat(down * across), shape, Window(rows, columns))
+    spread = interleaved(phases.reshaped(shape), down, across)
     if spread.shape[1:] != result:
         spread = unfold(builder, spread)
         spread = spread.picking(spread.positions()[..., : result.height, : result.width])
