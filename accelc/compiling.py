@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import get_args
 
 from accelc.boards.board import Board, load_board
-from accelc.compiler.build import Build, check_destination, write_build
+from accelc.compiler.build import Build, BuiltPart, check_destination, write_build
 from accelc.compiler.driver import Job, run_stages
 from accelc.compiler.frontend.onnx_file import InputShapes
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.inputs.samples import Source
-from accelc.compiler.interface import Interface
 from accelc.compiler.report import CompileReport
 from accelc.compiler.schedule.network import Engines
 from accelc.core_cache import core_verilog, preparing
@@ -54,19 +53,22 @@ def compile_model(
     )
     with preparing(target.architecture):
         seconds = run_stages(job, None if dump is None else Path(dump))
-    build = Build(
-        folder, target, Interface.of(job.model), job.quantized, job.program, job.options, job.input_ranges
+    parts = tuple(
+        BuiltPart(part.interface, part.graph, program, number)
+        for number, (part, program) in enumerate(zip(job.parts, job.programs, strict=True), 1)
     )
+    build = Build(folder, target, parts, job.options, job.input_ranges)
     report = CompileReport(
         model=path.name,
         build=build,
-        gop=job.model.gop,
-        host_ops=job.model.host_ops,
-        host_reasons=job.model.host_reasons,
+        gop=job.models[0].gop,
+        host_ops=tuple(dict.fromkeys(name for part in job.models for name in part.host_ops)),
+        host_reasons=tuple(dict.fromkeys(line for part in job.models for line in part.host_reasons)),
+        host_costs=job.host_costs,
         calibration=job.calibration.description,
         accuracy=job.accuracy,
         reference=job.reference,
         stage_seconds=seconds,
     )
-    write_build(build, job.verilog, job.model.graph, report.facts())
+    write_build(build, job.verilog, job.float_graphs, report.facts())
     return report

@@ -1,11 +1,11 @@
-"""One frame of a build on the simulated core."""
+"""One program of a build on the simulated core."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from accelc.compiler.build import Build
+from accelc.compiler.build import Build, BuiltPart
 from accelc.compiler.program import Program
 from accelc.golden.graph import Array
 from accelc.hw.layout import pack_tensor, unpack_tensor
@@ -30,16 +30,17 @@ def memory_image(program: Program, words: Mapping[str, Array]) -> bytes:
 
 def run_frame(
     build: Build,
+    part: BuiltPart,
     words: Mapping[str, Array],
     backend: str,
     *,
     waveform: Path | None = None,
     trace: bool = False,
 ) -> FrameResult:
-    expected = build.program.estimated_cycles
+    expected = part.program.estimated_cycles
     return simulate(
         build.verilog,
-        memory_image(build.program, words),
+        memory_image(part.program, words),
         build.board,
         backend=backend,
         cycle_limit=CYCLE_LIMIT_FACTOR * expected + CYCLE_LIMIT_FLOOR,
@@ -49,10 +50,10 @@ def run_frame(
     )
 
 
-def stored_tensors(build: Build, memory: bytes) -> dict[str, Array]:
+def stored_tensors(part: BuiltPart, memory: bytes) -> dict[str, Array]:
     """Every tensor that lies in DDR, in running order."""
-    offsets = build.program.tensor_offsets
-    shapes = build.graph.shapes
+    offsets = part.program.tensor_offsets
+    shapes = part.graph.shapes
     return {
         name: unpack_tensor(memory, offsets[name], shape) for name, shape in shapes.items() if name in offsets
     }

@@ -1,6 +1,7 @@
 """`accelc run`: a build's outputs, and the boxes or classes that they stand for."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,14 +10,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from accelc.compiler.build import Build, load_build
+from accelc.compiler.build import Build, BuiltPart, load_build
+from accelc.compiler.chain import Computed, run_chain
 from accelc.compiler.files import replacing, write_npz
 from accelc.compiler.inputs.options import CHOICES, ImageOptions
 from accelc.compiler.inputs.samples import Sample, Source, as_path, stream_samples
 from accelc.compiler.listings import printable
 from accelc.errors import InputError
 from accelc.golden.graph import Array
-from accelc.golden.model import evaluate
 from accelc.models.decoders import class_name, class_scores, detect
 from accelc.models.drawing import annotating
 
@@ -79,15 +80,17 @@ class RunResult:
 
 def run_sample(build: Build, sample: Sample, backend: str = "golden") -> tuple[dict[str, Array], int]:
     """The model's outputs, and a count of saturations."""
-    words = build.interface.checked_words(build.graph, sample)
+    build.interface.check_range(build.graph, sample)
     if backend == "golden":
-        golden = evaluate(build.graph, words)
-        return build.interface.finish(build.graph, golden.tensors, sample), golden.saturations
+        return run_chain(build.parts, sample)
 
     from accelc.frames import run_frame, stored_tensors
 
-    frame = run_frame(build, words, backend)
-    return build.interface.finish(build.graph, stored_tensors(build, frame.memory), sample), frame.saturations
+    def on_core(part: BuiltPart, words: Mapping[str, Array]) -> Computed:
+        frame = run_frame(build, part, words, backend)
+        return stored_tensors(part, frame.memory), frame.saturations
+
+    return run_chain(build.parts, sample, on_core)
 
 
 def _classes(sample: Sample, outputs: dict[str, Array], options: ImageOptions) -> dict[str, Any]:

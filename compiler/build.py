@@ -2,20 +2,22 @@
 
 import json
 import os
+import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from accelc.boards.board import Board, load_board
+from accelc.compiler.chain import Part
 from accelc.compiler.files import scratch_folder, write_text
 from accelc.compiler.frontend.model import InputPort, OutputPort
 from accelc.compiler.graph_file import load_graph, save_graph
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.interface import Interface
-from accelc.compiler.listings import describe_schedule
+from accelc.compiler.listings import by_program, describe_schedule
 from accelc.compiler.program import LayerSchedule, Program
 from accelc.errors import InputError
 from accelc.golden.graph import Graph, QuantizedGraph
@@ -32,33 +34,63 @@ SCHEDULE = "schedule.txt"
 SCHEDULE_DATA = "schedule.json"
 QUANTIZED_GRAPH = "quantized_graph.npz"
 FLOAT_GRAPH = "float_graph.npz"
+HEAD = "head.onnx"
 TAIL = "tail.onnx"
-FILES = (VERILOG, INSTRUCTIONS, WEIGHTS, SCHEDULE, SCHEDULE_DATA, QUANTIZED_GRAPH, FLOAT_GRAPH, TAIL)
+FILES = (VERILOG, INSTRUCTIONS, WEIGHTS, SCHEDULE, SCHEDULE_DATA, QUANTIZED_GRAPH, FLOAT_GRAPH, HEAD, TAIL)
 
 DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True, eq=False)
+class BuiltPart(Part):
+    program: Program
+    number: int
+    """From 1, in running order."""
+
+
+@dataclass(frozen=True, eq=False)
 class Build:
+    """`interface`, `graph` and `program` are those of the first part, which takes the model's inputs."""
+
     folder: Path
     board: Board
     """With the architecture that the build was compiled for."""
-    interface: Interface
-    graph: QuantizedGraph
-    program: Program
+    parts: tuple[BuiltPart, ...]
     options: ImageOptions
     input_ranges: Mapping[str, tuple[float, float]]
     """By ONNX name: what calibration covered."""
 
     @property
+    def interface(self) -> Interface:
+        return self.parts[0].interface
+
+    @property
+    def graph(self) -> QuantizedGraph:
+        return self.parts[0].graph
+
+    @property
+    def program(self) -> Program:
+        return self.parts[0].program
+
+    @property
+    def estimated_cycles(self) -> int:
+        return sum(part.program.estimated_cycles for part in self.parts)
+
+    @property
     def verilog(self) -> Path:
         return self.folder / VERILOG
 
-    def float_graph(self) -> Graph:
+    def float_graphs(self) -> list[Graph]:
         try:
-            return load_graph(self.folder / FLOAT_GRAPH)
+            return [load_graph(self.folder / numbered(FLOAT_GRAPH, part.number)) for part in self.parts]
         except DAMAGE as error:
             raise _damaged(self.folder, error) from error
+
+
+def numbered(name: str, number: int) -> str:
+    """A program's file: program.bin for the first, program.2.bin for the second."""
+    stem, suffix = os.path.splitext(name)
+    return name if number == 1 else f"{stem}.{number}{suffix}"
 
 
 def _damaged(folder: Path, cause: object) -> InputError:
@@ -73,15 +105,15 @@ def _own_manifest(folder: Path) -> dict[str, Any] | None:
     return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None
 
 
-def check_destination(folder: Path) -> list[str]:
+def check_destination(folder: Path, names: Iterable[str] = FILES) -> list[str]:
     """Refuses a folder where a build would replace someone else's file. Returns the old build's files."""
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{folder} is a file: name a folder for the build")
     manifest = _own_manifest(folder)
-    own = (
-        [] if manifest is None else [MANIFEST, *(name for name in FILES if name in manifest.get("files", ()))]
-    )
-    for name in (MANIFEST, *FILES):
+    listed = () if manifest is None else map(str, manifest.get("files", ()))
+    own = [MANIFEST] * (manifest is not None)
+    own += [name for name in listed if re.sub(r"\.\d+(?=\.\w+$)", "", name) in FILES]
+    for name in (MANIFEST, *names):
         if os.path.lexists(folder / name) and (name not in own or (folder / name).is_dir()):
             raise InputError(
                 f"{folder / name} is not part of an accelc build: move it, or name another folder"
@@ -89,57 +121,81 @@ def check_destination(folder: Path) -> list[str]:
     return own
 
 
-def _manifest(build: Build, report: Mapping[str, Any]) -> dict[str, Any]:
+def _part_manifest(build: Build, part: BuiltPart) -> dict[str, Any]:
+    interface, graph, program = part.interface, part.graph, part.program
+
     def tensor(port: InputPort | OutputPort) -> dict[str, Any]:
         return {
             "port": asdict(port),
-            "shape": build.graph.shapes[port.tensor],
-            "offset": build.program.tensor_offsets[port.tensor],
-            "fraction_bits": build.graph.fraction_bits[port.tensor].tolist(),
+            "shape": graph.shapes[port.tensor],
+            "offset": program.tensor_offsets[port.tensor],
+            "fraction_bits": graph.fraction_bits[port.tensor].tolist(),
         }
 
+    return {
+        "memory": {
+            "bytes": program.memory_bytes,
+            "program_bytes": len(program.instructions),
+            "weights_offset": program.weights_offset,
+            "weights_bytes": len(program.weights),
+        },
+        "inputs": [tensor(port) | {"range": build.input_ranges[port.name]} for port in interface.inputs],
+        **({"handed_inputs": list(map(tensor, interface.handed))} if interface.handed else {}),
+        "outputs": list(map(tensor, interface.outputs)),
+        **({} if part is build.parts[-1] else {"kept": interface.output_names}),
+    }
+
+
+def _manifest(build: Build, report: Mapping[str, Any]) -> dict[str, Any]:
+    first, *later = (_part_manifest(build, part) for part in build.parts)
     return {
         "accelc": version("accelc"),
         "board": build.board.name,
         "architecture": asdict(build.board.architecture),
         "core_id": build.board.architecture.identifier,
-        "memory": {
-            "bytes": build.program.memory_bytes,
-            "program_bytes": len(build.program.instructions),
-            "weights_offset": build.program.weights_offset,
-            "weights_bytes": len(build.program.weights),
-        },
         "image_options": build.options.given,
-        "inputs": [
-            tensor(port) | {"range": build.input_ranges[port.name]} for port in build.interface.inputs
-        ],
-        "outputs": [tensor(port) for port in build.interface.outputs],
-        "model_outputs": build.interface.output_names,
+        **first,
+        **({"later_programs": later} if later else {}),
+        "model_outputs": build.parts[-1].interface.output_names,
         "report": report,
     }
 
 
-def write_build(build: Build, verilog: str, float_graph: Graph, report: Mapping[str, Any]) -> None:
-    """Nothing in the folder changes until every file is written, and other people's files stay."""
-    folder, program = build.folder, build.program
-    previous = check_destination(folder)
+def _part_contents(part: BuiltPart) -> dict[str, bytes]:
+    program = part.program
     schedule = {name: value for name, value in vars(program).items() if not isinstance(value, bytes)}
-    contents = {
-        VERILOG: verilog.encode(),
+    own = {
         INSTRUCTIONS: program.instructions,
         WEIGHTS: program.weights,
-        SCHEDULE: describe_schedule(build.graph, program).encode(),
         SCHEDULE_DATA: json.dumps(schedule, default=asdict).encode(),
-    } | ({} if build.interface.tail is None else {TAIL: build.interface.tail})
-    names = [*contents, QUANTIZED_GRAPH, FLOAT_GRAPH]
+        HEAD: part.interface.head,
+    }
+    files = {numbered(name, part.number): content for name, content in own.items()} | {
+        TAIL: part.interface.tail
+    }
+    return {name: content for name, content in files.items() if content is not None}
+
+
+def write_build(build: Build, verilog: str, float_graphs: Sequence[Graph], report: Mapping[str, Any]) -> None:
+    """Nothing in the folder changes until every file is written, and other people's files stay."""
+    folder = build.folder
+    schedule = by_program(describe_schedule(part.graph, part.program) for part in build.parts)
+    contents = {VERILOG: verilog.encode(), SCHEDULE: schedule.encode()}
+    graphs: dict[str, Graph] = {}
+    for part, float_graph in zip(build.parts, float_graphs, strict=True):
+        contents |= _part_contents(part)
+        graphs[numbered(QUANTIZED_GRAPH, part.number)] = part.graph
+        graphs[numbered(FLOAT_GRAPH, part.number)] = float_graph
+    names = [*contents, *graphs]
+    previous = check_destination(folder, names)
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "files": names}
     with scratch_folder(folder, folder if folder.exists() else folder.parent) as scratch:
         staged = scratch / "build"
         staged.mkdir()
         for name, content in contents.items():
             (staged / name).write_bytes(content)
-        save_graph(build.graph, staged / QUANTIZED_GRAPH)
-        save_graph(float_graph, staged / FLOAT_GRAPH)
+        for name, graph in graphs.items():
+            save_graph(graph, staged / name)
         (staged / MANIFEST).write_text(
             json.dumps(header | _manifest(build, report), indent=1), encoding="utf-8"
         )
@@ -162,25 +218,39 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _read(folder: Path, manifest: dict[str, Any]) -> Build:
-    schedule = _tuples(json.loads((folder / SCHEDULE_DATA).read_bytes()))
+def _read_part(folder: Path, manifest: dict[str, Any], number: int, entry: dict[str, Any]) -> BuiltPart:
+    def path(name: str) -> Path:
+        return folder / numbered(name, number)
+
+    def if_listed(file: Path) -> bytes | None:
+        return file.read_bytes() if file.name in manifest["files"] else None
+
+    schedule = _tuples(json.loads(path(SCHEDULE_DATA).read_bytes()))
     schedule["layers"] = tuple(LayerSchedule(**layer) for layer in schedule["layers"])
-    program = Program((folder / INSTRUCTIONS).read_bytes(), (folder / WEIGHTS).read_bytes(), **schedule)
-    sizes = manifest["memory"]["program_bytes"], manifest["memory"]["weights_bytes"]
+    program = Program(path(INSTRUCTIONS).read_bytes(), path(WEIGHTS).read_bytes(), **schedule)
+    sizes = entry["memory"]["program_bytes"], entry["memory"]["weights_bytes"]
     if (len(program.instructions), len(program.weights)) != sizes:
-        raise ValueError(f"{INSTRUCTIONS} or {WEIGHTS} has the wrong size")
-    graph = load_graph(folder / QUANTIZED_GRAPH)
+        raise ValueError(f"{path(INSTRUCTIONS).name} or {path(WEIGHTS).name} has the wrong size")
+    graph = load_graph(path(QUANTIZED_GRAPH))
     if not isinstance(graph, QuantizedGraph):
-        raise TypeError(f"{QUANTIZED_GRAPH} is not quantized")
+        raise TypeError(f"{path(QUANTIZED_GRAPH).name} is not quantized")
     interface = Interface(
-        tuple(InputPort(**entry["port"]) for entry in manifest["inputs"]),
-        tuple(OutputPort(**entry["port"]) for entry in manifest["outputs"]),
-        manifest["model_outputs"],
-        (folder / TAIL).read_bytes() if TAIL in manifest["files"] else None,
+        tuple(InputPort(**tensor["port"]) for tensor in entry["inputs"]),
+        tuple(OutputPort(**tensor["port"]) for tensor in entry["outputs"]),
+        entry.get("kept", manifest["model_outputs"]),
+        None if "kept" in entry else if_listed(folder / TAIL),
+        if_listed(path(HEAD)),
+        tuple(InputPort(**tensor["port"]) for tensor in entry.get("handed_inputs", ())),
     )
+    return BuiltPart(interface, graph, program, number)
+
+
+def _read(folder: Path, manifest: dict[str, Any]) -> Build:
+    entries = enumerate([manifest, *manifest.get("later_programs", ())], 1)
+    parts = tuple(_read_part(folder, manifest, number, entry) for number, entry in entries)
     board = replace(load_board(manifest["board"]), architecture=Architecture(**manifest["architecture"]))
     ranges = {entry["port"]["name"]: entry["range"] for entry in manifest["inputs"]}
-    return Build(folder, board, interface, graph, program, ImageOptions(**manifest["image_options"]), ranges)
+    return Build(folder, board, parts, ImageOptions(**manifest["image_options"]), ranges)
 
 
 def load_build(path: str | os.PathLike[str]) -> Build:

@@ -1,11 +1,16 @@
 """The compiler, as a flat list of stages."""
 
+import math
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from accelc.boards.board import Board
 from accelc.compiler.accuracy import (
@@ -16,25 +21,27 @@ from accelc.compiler.accuracy import (
     output_accuracy,
 )
 from accelc.compiler.calibration import Calibration, prepare_calibration
-from accelc.compiler.files import write_text
+from accelc.compiler.chain import Part, finish_in_float
+from accelc.compiler.files import write_npz, write_text
 from accelc.compiler.float_model import FloatModel
-from accelc.compiler.frontend.importer import import_onnx
+from accelc.compiler.frontend.importer import import_programs
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.onnx_file import InputShapes
 from accelc.compiler.frontend.passes import PASSES
 from accelc.compiler.frontend.tail import RuntimeFailure
+from accelc.compiler.host_cost import HostCost, describe_host_costs, measure_host
 from accelc.compiler.inputs.dataset import DATASET_SUFFIXES, load_dataset
 from accelc.compiler.inputs.options import ImageOptions, options_from_metadata
-from accelc.compiler.inputs.samples import Source, as_path
+from accelc.compiler.inputs.samples import Sample, Source, as_path
 from accelc.compiler.interface import Interface
-from accelc.compiler.listings import describe_graph, describe_layer_accuracy
+from accelc.compiler.listings import by_program, describe_graph, describe_layer_accuracy
 from accelc.compiler.program import Program
 from accelc.compiler.quantize import quantize
 from accelc.compiler.schedule.generate import generate_program
 from accelc.compiler.schedule.network import Engines
 from accelc.compiler.schedule.plan import Plan, plan_schedule
 from accelc.errors import CheckFailed
-from accelc.golden.graph import Array, QuantizedGraph
+from accelc.golden.graph import Array, Graph
 from accelc.hw.architecture import Architecture
 from accelc.hw.isa import disassemble
 
@@ -54,16 +61,22 @@ class Job:
     min_sqnr: float
     verilog_for: Callable[[Architecture], str]
 
-    model: ImportedModel = field(init=False)
+    models: list[ImportedModel] = field(init=False)
+    """One for each accelerator program, as are `plans`, `parts` and `programs`."""
     float_model: FloatModel = field(init=False)
     calibration: Calibration = field(init=False)
-    plan: Plan = field(init=False)
-    quantized: QuantizedGraph = field(init=False)
+    host_costs: list[HostCost] = field(init=False)
+    plans: list[Plan] = field(init=False)
+    parts: list[Part] = field(default_factory=list)
     input_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     accuracy: Accuracy = field(init=False)
     reference: str = field(init=False)
-    program: Program = field(init=False)
+    programs: list[Program] = field(init=False)
     verilog: str = field(init=False)
+
+    @property
+    def float_graphs(self) -> list[Graph]:
+        return [model.graph for model in self.models]
 
 
 class Stage(NamedTuple):
@@ -73,18 +86,19 @@ class Stage(NamedTuple):
 
 
 def _import(job: Job) -> None:
-    job.model = import_onnx(job.path, job.input_shapes)
+    job.models = list(import_programs(job.path, job.input_shapes))
     job.float_model = FloatModel(job.path, job.input_shapes)
-    job.options = job.options.over(options_from_metadata(job.model.metadata))
+    job.options = job.options.over(options_from_metadata(job.models[0].metadata))
 
 
 def _transform(rewrite: Callable[[ImportedModel], ImportedModel], job: Job) -> None:
-    job.model = rewrite(job.model)
+    job.models = list(map(rewrite, job.models))
 
 
 def _choose_calibration(job: Job) -> None:
+    largest = max(job.float_graphs, key=lambda graph: sum(map(math.prod, graph.shapes.values())))
     job.calibration = prepare_calibration(
-        job.calib, job.model.graph, job.model.inputs, job.options, job.float_model.byte_ranges
+        job.calib, largest, Interface.of(job.models[0]).inputs, job.options, job.float_model.byte_ranges
     )
     path = as_path(job.calib)
     if path and path.suffix.lower() in DATASET_SUFFIXES and path.is_file():
@@ -97,33 +111,60 @@ def _list_calibration(job: Job) -> str:
     return "\n".join([job.calibration.description, *lines])
 
 
+def _measure_host(job: Job) -> None:
+    job.host_costs = measure_host(job.models, job.calibration.held_aside.read(0))
+
+
 def _plan(job: Job) -> None:
-    job.plan = plan_schedule(job.model.graph, job.board.architecture, job.board, job.engines)
+    board = job.board
+    job.plans = [plan_schedule(graph, board.architecture, board, job.engines) for graph in job.float_graphs]
+
+
+def _noting_ranges(job: Job) -> Iterator[Sample]:
+    for sample in job.calibration.samples:
+        for name, values in sample.inputs.items():
+            low, high = job.input_ranges.get(name, (float("inf"), float("-inf")))
+            job.input_ranges[name] = min(low, float(values.min())), max(high, float(values.max()))
+        yield sample
+
+
+def _float_inputs(
+    model: ImportedModel, samples: Iterable[Sample], passed_on: Path | None
+) -> Iterator[dict[str, Array]]:
+    """What the next program needs goes to files in `passed_on`, since it can take gigabytes."""
+    interface = Interface.of(model)
+    for index, sample in enumerate(map(interface.begin, samples)):
+        if passed_on:
+            write_npz(passed_on / f"{index}.npz", finish_in_float(interface, model.graph, sample).inputs)
+        yield interface.tensors(sample.inputs)
+
+
+def _passed_on(folder: Path, count: int) -> Iterator[Sample]:
+    for index in range(count):
+        with np.load(folder / f"{index}.npz") as archive:
+            values = dict(archive)
+        yield Sample("a calibration input", values)
 
 
 def _quantize(job: Job) -> None:
-    calibration, interface = job.calibration, Interface.of(job.model)
-
-    def tensors() -> Iterator[dict[str, Array]]:
-        for sample in calibration.samples:
-            for name, values in sample.inputs.items():
-                low, high = job.input_ranges.get(name, (float("inf"), float("-inf")))
-                job.input_ranges[name] = min(low, float(values.min())), max(high, float(values.max()))
-            yield interface.tensors(sample.inputs)
-
-    job.quantized = quantize(
-        job.model.graph,
-        tensors(),
-        job.plan.winograd_convs,
-        input_bounds=calibration.input_bounds,
-        headrooms=calibration.headrooms,
-    )
+    calibration, samples = job.calibration, _noting_ranges(job)
+    with tempfile.TemporaryDirectory(prefix="accelc-") as scratch:
+        for model, plan in zip(job.models, job.plans, strict=True):
+            graph = quantize(
+                model.graph,
+                _float_inputs(model, samples, None if model is job.models[-1] else Path(scratch)),
+                plan.winograd_convs,
+                input_bounds={} if job.parts else calibration.input_bounds,
+                headrooms=calibration.headrooms,
+            )
+            job.parts.append(Part(Interface.of(model), graph))
+            samples = _passed_on(Path(scratch), len(calibration.samples))
 
 
 def _measure_accuracy(job: Job) -> None:
-    against = job.quantized, Interface.of(job.model), job.calibration.held_aside
+    against, last = (job.parts, job.calibration.held_aside), job.models[-1]
     job.reference = "the float graph, before the CPU's tail"
-    if DISCRETE_OPS.isdisjoint(job.model.host_ops):
+    if last.tail is None or DISCRETE_OPS.isdisjoint(last.host_ops):
         try:
             job.accuracy = output_accuracy(job.float_model.run, *against)
         except RuntimeFailure:
@@ -132,23 +173,19 @@ def _measure_accuracy(job: Job) -> None:
             if job.accuracy.outputs:
                 job.reference = "onnxruntime"
                 return
-    job.accuracy = accuracy_before_tail(job.model.graph, *against)
+    job.accuracy = accuracy_before_tail(job.float_graphs, *against)
 
 
 def _list_accuracy(job: Job) -> str:
-    layers = layer_accuracy(
-        job.model.graph, job.quantized, Interface.of(job.model), job.calibration.held_aside
-    )
-    return describe_layer_accuracy(job.quantized, layers)
+    layers = layer_accuracy(job.float_graphs, job.parts, job.calibration.held_aside)
+    return describe_layer_accuracy(job.parts, layers)
 
 
 def _refuse_unusable(job: Job) -> None:
     output, db = min(job.accuracy.outputs.items(), key=lambda item: item[1])
     if db >= job.min_sqnr:
         return
-    layers = layer_accuracy(
-        job.model.graph, job.quantized, Interface.of(job.model), job.calibration.held_aside
-    )
+    layers = chain(*layer_accuracy(job.float_graphs, job.parts, job.calibration.held_aside))
     worst = sorted(layers, key=lambda layer: -layer.lost_db)[:WORST_LAYERS_NAMED]
     named = ", ".join(
         f"{layer.name!r} (falls to {layer.sqnr_db:.1f} dB, {layer.saturations} saturations)"
@@ -162,7 +199,13 @@ def _refuse_unusable(job: Job) -> None:
 
 
 def _generate_program(job: Job) -> None:
-    job.program = generate_program(job.quantized, job.plan)
+    job.programs = [
+        generate_program(part.graph, plan) for part, plan in zip(job.parts, job.plans, strict=True)
+    ]
+
+
+def _list_programs(job: Job) -> str:
+    return by_program(disassemble(program.instructions) for program in job.programs)
 
 
 def _generate_verilog(job: Job) -> None:
@@ -170,18 +213,19 @@ def _generate_verilog(job: Job) -> None:
 
 
 def _list_graph(job: Job) -> str:
-    return describe_graph(job.model.graph)
+    return by_program(map(describe_graph, job.float_graphs))
 
 
 STAGES = (
     Stage("import", _import, _list_graph),
     *(Stage(name, partial(_transform, rewrite), _list_graph) for name, rewrite in PASSES),
     Stage("calibration", _choose_calibration, _list_calibration),
-    Stage("plan", _plan, lambda job: job.plan.describe()),
-    Stage("quantize", _quantize, lambda job: describe_graph(job.quantized)),
+    Stage("cpu", _measure_host, lambda job: describe_host_costs(job.host_costs) or "nothing"),
+    Stage("plan", _plan, lambda job: by_program(plan.describe() for plan in job.plans)),
+    Stage("quantize", _quantize, lambda job: by_program(describe_graph(part.graph) for part in job.parts)),
     Stage("accuracy", _measure_accuracy, _list_accuracy),
     Stage("check", _refuse_unusable, lambda job: str(job.accuracy)),
-    Stage("program", _generate_program, lambda job: disassemble(job.program.instructions)),
+    Stage("program", _generate_program, _list_programs),
     Stage("verilog", _generate_verilog, lambda job: job.verilog),
 )
 

@@ -1,8 +1,9 @@
 """Graphs and schedules as tables for people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from accelc.compiler.accuracy import LayerAccuracy
+from accelc.compiler.chain import Part
 from accelc.compiler.program import Program
 from accelc.golden.graph import Activation, Array, Graph, Layer, Op, QuantizedGraph, Window
 from accelc.golden.widths import WORD_BITS
@@ -35,6 +36,14 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str | int | float]]) ->
         ).rstrip()
         for line in lines
     )
+
+
+def by_program(listings: Iterable[str]) -> str:
+    """With headings, if there are several."""
+    texts = list(listings)
+    if len(texts) == 1:
+        return texts[0]
+    return "\n".join(f"Program {number}:\n{text.rstrip()}\n" for number, text in enumerate(texts, 1))
 
 
 def dimensions(sizes: Sequence[int]) -> str:
@@ -71,11 +80,14 @@ def describe_graph(graph: Graph) -> str:
     return f"{table(header, rows)}\noutputs: {', '.join(map(printable, graph.outputs))}\n"
 
 
-def describe_layer_accuracy(graph: QuantizedGraph, layers: Sequence[LayerAccuracy]) -> str:
-    rows: list[list[str | float]] = [
-        [layer.name, q_formats(graph.fraction_bits[layer.name]), *layer[1:]] for layer in layers
-    ]
-    return table(["layer", "formats", "SQNR dB", "lost dB", "saturations"], rows)
+def describe_layer_accuracy(parts: Sequence[Part], layers: Sequence[Sequence[LayerAccuracy]]) -> str:
+    def listing(part: Part, own: Sequence[LayerAccuracy]) -> str:
+        rows: list[list[str | float]] = [
+            [layer.name, q_formats(part.graph.fraction_bits[layer.name]), *layer[1:]] for layer in own
+        ]
+        return table(["layer", "formats", "SQNR dB", "lost dB", "saturations"], rows)
+
+    return by_program(map(listing, parts, layers))
 
 
 def describe_schedule(graph: QuantizedGraph, program: Program) -> str:

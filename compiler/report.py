@@ -7,6 +7,7 @@ from typing import Any
 
 from accelc.compiler.accuracy import Accuracy
 from accelc.compiler.build import SCHEDULE, Build
+from accelc.compiler.host_cost import HostCost, describe_host_costs
 from accelc.compiler.listings import printable
 
 
@@ -17,6 +18,7 @@ class CompileReport:
     gop: float
     host_ops: tuple[str, ...]
     host_reasons: tuple[str, ...]
+    host_costs: list[HostCost]
     calibration: str
     accuracy: Accuracy
     reference: str
@@ -29,14 +31,19 @@ class CompileReport:
 
     @property
     def estimated_ms(self) -> float:
-        return self.build.board.milliseconds(self.build.program.estimated_cycles)
+        return self.build.board.milliseconds(self.build.estimated_cycles)
+
+    @property
+    def host_ms(self) -> float:
+        """Measured in onnxruntime on this computer."""
+        return sum(cost.measured_ms for cost in self.host_costs)
 
     def facts(self) -> dict[str, Any]:
         """What the manifest keeps: equal whenever the same compile is repeated."""
         return {
             "model": self.model,
             "gop": self.gop,
-            "programs": 1,
+            "programs": len(self.build.parts),
             "host_ops": list(self.host_ops),
             "host_reasons": self.host_reasons,
             "calibration": self.calibration,
@@ -44,25 +51,45 @@ class CompileReport:
             "sqnr_db_by_output": self.accuracy.outputs,
             "sqnr_reference": self.reference,
             "saturations": self.accuracy.saturations,
-            "estimated_cycles": self.build.program.estimated_cycles,
+            "estimated_cycles": self.build.estimated_cycles,
             "estimated_latency_ms": self.estimated_ms,
         }
 
     def as_json(self) -> dict[str, Any]:
-        return self.facts() | {"build": str(self.build.folder), "stage_seconds": self.stage_seconds}
+        return self.facts() | {
+            "build": str(self.build.folder),
+            "stage_seconds": self.stage_seconds,
+            "host_costs": [cost._asdict() for cost in self.host_costs],
+            "host_measured_ms": self.host_ms,
+        }
+
+    def _host_rows(self) -> list[tuple[str, str]]:
+        rows = [("on the CPU", ", ".join(self.host_ops) or "nothing")]
+        rows += [("", printable(reason)) for reason in self.host_reasons]
+        if self.host_costs:
+            rows.append(
+                ("CPU time", f"{self.host_ms:.2f} ms, measured in onnxruntime on one thread of this computer")
+            )
+            rows += [("", line) for line in describe_host_costs(self.host_costs).splitlines()]
+        return rows
+
+    def _latency(self) -> str:
+        count = len(self.build.parts)
+        programs = f", for {count} programs together" if count > 1 else ""
+        without = ", without the CPU's time" if self.host_ops or count > 1 else ""
+        return f"{self.estimated_ms:.2f} ms, estimated{programs}{without}; see {self.build.folder / SCHEDULE}"
 
     def describe(self) -> str:
         build, folder = self.build, shlex.quote(str(self.build.folder))
-        engines = Counter(layer.engine for layer in build.program.layers)
+        engines = Counter(layer.engine for part in build.parts for layer in part.program.layers)
         ratios = ", ".join(f"{printable(name)} {db:.1f} dB" for name, db in self.accuracy.outputs.items())
         rows = [
             ("layers", ", ".join(f"{count} {engine}" for engine, count in engines.most_common())),
-            ("on the CPU", ", ".join(self.host_ops) or "nothing"),
-            *(("", printable(reason)) for reason in self.host_reasons),
+            *self._host_rows(),
             ("calibration", self.calibration),
             *([("images", build.options.describe())] if build.options.says_scale else []),
             ("SQNR", f"{ratios} against {self.reference}; {self.accuracy.saturations:,} saturations"),
-            ("latency", f"{self.estimated_ms:.2f} ms, estimated; see {build.folder / SCHEDULE}"),
+            ("latency", self._latency()),
         ]
         return "\n".join(
             [

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -166,24 +167,45 @@ def profile_frame(program: Program, trace: Trace, board: Board, frame_cycles: in
     return Profile(layers, tuple(groups))
 
 
-def perfetto_timeline(program: Program, trace: Trace, board: Board) -> str:
-    """The Chrome trace event format: a track for each unit, and a slice for each instruction."""
+def join_profiles(profiles: Iterable[Profile]) -> Profile:
+    """Of programs that run in turn. Each one's groups are numbered on from those before."""
+    layers: list[LayerProfile] = []
+    groups: list[GroupProfile] = []
+    for profile in profiles:
+        first = max((row.group + 1 for row in groups), default=0)
+        layers += [replace(row, group=first + row.group) for row in profile.layers]
+        groups += [replace(row, group=first + row.group) for row in profile.groups]
+    return Profile(tuple(layers), tuple(groups))
+
+
+def _slices(
+    program: Program, trace: Trace, unit: Unit, board: Board, origin: int
+) -> Iterator[dict[str, Any]]:
+    starts, ends = ((origin + cycles).tolist() for cycles in _spans(trace, unit))
+    for number, (layer, start, end) in enumerate(
+        zip(program.instruction_layers[unit], starts, ends, strict=True)
+    ):
+        # Whole nanoseconds, so that rounding cannot make neighbours overlap.
+        first, last = (round(cycle / board.clock_mhz, 3) for cycle in (start, end))
+        yield {
+            "ph": "X",
+            "name": program.layers[layer].name,
+            "ts": first,
+            "dur": round(last - first, 3),
+            "args": {"instruction": number + 1, "cycles": end - start},
+        }
+
+
+def perfetto_timeline(runs: list[tuple[Program, Trace, int]], board: Board) -> str:
+    """The Chrome trace event format: a track for each unit, and a slice for each instruction.
+
+    Each run has its count of cycles, and the next starts where it ends.
+    """
     events: list[dict[str, Any]] = []
     for unit in Unit:
-        track = {"pid": 1, "tid": unit + 1}
+        track, origin = {"pid": 1, "tid": unit + 1}, 0
         events.append({**track, "ph": "M", "name": "thread_name", "args": {"name": unit.name}})
-        starts, ends = (cycles.tolist() for cycles in _spans(trace, unit))
-        for number, (layer, start, end) in enumerate(
-            zip(program.instruction_layers[unit], starts, ends, strict=True)
-        ):
-            # Whole nanoseconds, so that rounding cannot make neighbours overlap.
-            first, last = (round(cycle / board.clock_mhz, 3) for cycle in (start, end))
-            details = {"instruction": number + 1, "cycles": end - start}
-            slice_ = {
-                "ph": "X",
-                "name": program.layers[layer].name,
-                "ts": first,
-                "dur": round(last - first, 3),
-            }
-            events.append({**track, **slice_, "args": details})
+        for program, trace, cycles in runs:
+            events += [track | event for event in _slices(program, trace, unit, board, origin)]
+            origin += cycles
     return json.dumps({"displayTimeUnit": "ns", "traceEvents": events})

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accelc.compiler.build import Build
+from accelc.compiler.chain import before_tail, run_chain
 from accelc.compiler.frontend.importer import read_source
 from accelc.compiler.frontend.partition import multiply_accumulates
 from accelc.errors import InputError
-from accelc.golden.model import evaluate
 from accelc.verifying import Verification, generated_input, verify
 
 # The plain bound's machine: multiply-accumulates, depthwise ones, and bytes in a cycle.
@@ -65,9 +65,9 @@ def measure(model: Path, folder: Path, engines: str, compile_options: Sequence[s
     verify_seconds = time.perf_counter() - start
 
     build = verification.build
-    words = build.interface.words(build.graph, next(iter(generated_input(build))))
+    sample = generated_input(build).read(0)
     start = time.perf_counter()
-    evaluate(build.graph, words)
+    run_chain(before_tail(build.parts), sample)
     golden_seconds = time.perf_counter() - start
     return Measurement(
         model.stem,

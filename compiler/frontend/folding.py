@@ -102,7 +102,7 @@ class Folder:
             node = Node(cast)
         if any(rewriter.rewrite(node) for rewriter in self.rewriters):
             return
-        for name, declared in infer_types(source, node).items():
+        for name, declared in (infer_types(source, node) or self.runtime_types(node)).items():
             self.declare(name, declared)
             shape = source.shapes.get(name, ())
             if min(shape, default=0) < 0:
@@ -116,6 +116,18 @@ class Folder:
         else:
             source.nodes.append(node)
             source.producers.update(dict.fromkeys(filter(None, node.outputs), node))
+
+    def runtime_types(self, node: Node) -> dict[str, onnx.TypeProto]:
+        """onnxruntime knows operators that onnx does not, and layers that follow them need their shapes."""
+        source = self.source
+        variables = source.variables(node)
+        if not variables or not all(name in source.shapes for name in variables):
+            return {}
+        alone = source.extract([node], variables, list(filter(None, node.outputs)))
+        try:
+            return Session(alone.SerializeToString()).float_output_types()
+        except RuntimeFailure:
+            return {}
 
     def add_branch(self, node: Node) -> None:
         taken = "then_branch" if self.source.constants[node.inputs[0]].all() else "else_branch"

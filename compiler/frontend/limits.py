@@ -20,11 +20,11 @@ MAX_CONSTANT_BYTES = 512 << 20
 MAX_SMALL_VALUES = 1024
 """In a tensor that may be rearranged in any way: that takes a weight for each pair of values."""
 MAX_TAIL_SHARE = 0.01
-"""Of the multiply-accumulates, so that the tail can hold a small convolution that decodes boxes."""
+"""Of the multiply-accumulates, so that a small convolution that decodes boxes needs no program of its own."""
 
 
 class Unsupported(Exception):
-    """A node cannot run on the accelerator. It may still run in the tail."""
+    """A node cannot run on the accelerator. It may still run on the CPU."""
 
 
 @dataclass(frozen=True)

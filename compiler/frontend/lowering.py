@@ -1,4 +1,4 @@
-"""Converts each node that the accelerator can run, and leaves the others to the tail."""
+"""Converts each node that the accelerator can run, and leaves the others to the CPU."""
 
 import math
 from collections import defaultdict
@@ -32,6 +32,19 @@ KNOWN_OPERATOR = Limit("the accelerator has no such operator")
 FIRST_OUTPUT = Limit("indices, masks and running statistics must be unused")
 
 
+def made_channels_last(source: Source, name: str) -> bool:
+    """Whether a value's last axis holds its channels, judging by the nodes that lead to it."""
+    rank = len(source.shapes[name])
+    while node := source.producers.get(name):
+        if node.op_type == "Transpose":
+            return bool(node.attributes.get("perm", [])[-1:] == [1])
+        alike = [other for other in source.variables(node) if len(source.shapes.get(other, ())) == rank]
+        if node.op_type in WINDOWED or not alike:
+            return node.op_type == "MatMul"
+        name = alike[0]
+    return source.shapes[name][-1] <= MAX_IMAGE_CHANNELS < source.shapes[name][1]
+
+
 def reads_channels_last(source: Source, name: str, readers: dict[str, list[Node]]) -> bool:
     """Whether an input's last axis holds its channels, judging by the first layers that read it."""
     shape = source.shapes[name]
@@ -56,15 +69,21 @@ def reads_channels_last(source: Source, name: str, readers: dict[str, list[Node]
             return bool(node.attributes.get("perm", [])[1:2] == [len(shape) - 1])
         if node.op_type in WINDOWED:
             return node.op_type == "MatMul"
-    return shape[-1] <= MAX_IMAGE_CHANNELS < shape[1]
+    return made_channels_last(source, name)
 
 
 class Lowering:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, whole: Source | None = None) -> None:
+        """`whole` is the model, if `source` is what earlier programs left of it."""
         self.source = source
+        self.whole = whole or source
+        self.is_later = whole is not None
         self.builder = Builder()
         self.values: dict[str, Value] = {}
         """The ONNX values that the accelerator holds."""
+        self.handed: dict[str, InputPort] = {}
+        """Those of them that it gets from the CPU, apart from the first program's `inputs`."""
+        self.converted: set[Node] = set()
         self.refusals: dict[Node, str] = {}
         """Why a node was not converted although its operands were."""
         self.cheap: set[Node] = set()
@@ -74,12 +93,19 @@ class Lowering:
         for node in source.nodes:
             for name in node.needs:
                 self.readers[name].append(node)
-        self.inputs = tuple(self.add_input(name) for name in source.inputs)
+        self.inputs = () if self.is_later else tuple(map(self.add_input, source.inputs))
+        for name in source.inputs if self.is_later else ():
+            self.receive(name)
+
+    def receive(self, name: str) -> None:
+        """Takes a value from the CPU, if a port can hold it."""
+        if self.source.is_float(name) and 0 not in self.source.shapes.get(name, (0,)):
+            self.handed[name] = self.add_input(name)
 
     def add_input(self, name: str) -> InputPort:
         shape = self.source.shapes[name]
         tensor = self.builder.names.fresh(readable(name) or "input")
-        port = InputPort(name, shape, tensor, reads_channels_last(self.source, name, self.readers))
+        port = InputPort(name, shape, tensor, reads_channels_last(self.whole, name, self.readers))
         value = Value(Tensor(tensor, port.image_shape), shape)
         if port.channels_last:
             value = value.reshaped((shape[-1], math.prod(shape[:-1]))).transposed((1, 0)).reshaped(shape)
@@ -96,15 +122,15 @@ class Lowering:
         return self.source.variables(node)
 
     def makers(self, names: Iterable[str]) -> list[Node]:
-        return [self.source.producers[name] for name in names if name in self.source.producers]
+        return self.source.makers(name for name in names if name not in self.handed)
 
     def ancestors(self, nodes: list[Node]) -> list[Node]:
         """These nodes and all that their converters need, in running order."""
         return postorder(nodes, lambda node: self.makers(self.operands(node)))
 
-    def convert(self, node: Node) -> None:
+    def convert(self, node: Node) -> bool:
         if not all(name in self.values for name in self.operands(node)):
-            return
+            return False
         self.builder.label = readable(node.proto.name) or readable(f"{node.op_type}_{node.outputs[0]}")
         before = len(self.builder.ops)
         try:
@@ -112,14 +138,16 @@ class Lowering:
                 results = self.results(node)
         except Unsupported as refusal:
             self.refusals[node] = str(refusal)
-            return
+            return False
         self.values.update(results)
+        self.converted.add(node)
         added = self.builder.ops[before:]
         fusing = all(
             isinstance(op, Add) or (isinstance(op, Depthwise) and op.window == ONE_TAP) for op in added
         )
         if fusing and node.op_type != "Concat" and all(value.is_whole for value in results.values()):
             self.cheap.add(node)
+        return True
 
     def settle(self, name: str) -> bool:
         """Makes a value whole, so that a port can return it, if the accelerator can."""

@@ -83,19 +83,28 @@ class OutputPort:
 
 @dataclass(frozen=True, eq=False)
 class ImportedModel:
+    """One accelerator program, with the CPU's work around it. A model is a chain of one or more."""
+
     graph: Graph
     """With float weights."""
     inputs: tuple[InputPort, ...]
+    """The first program has all of the model's inputs. Any program may have `handed` ones."""
     outputs: tuple[OutputPort, ...]
-    """What the accelerator returns: the model's outputs, or the tail's inputs if there is a tail."""
+    """What the accelerator returns."""
     gop: float
-    """Twice the multiply-accumulates of the ONNX model as given, in billions."""
+    """Twice the multiply-accumulates of the whole ONNX model as given, in billions."""
     host_ops: tuple[str, ...] = ()
-    """The operator types in the tail, each once."""
+    """The operator types in the head and the tail, each once."""
     metadata: dict[str, str] = field(default_factory=dict)
     output_names: tuple[str, ...] = ()
-    """The ONNX model's own outputs, in order."""
+    """After the last program, the ONNX model's own outputs, in order. After others, all that must be kept."""
     tail: bytes | None = None
-    """An ONNX model from `outputs`, and any of `inputs` that it needs, to all of `output_names`."""
+    """Of the last program: an ONNX model from `outputs` and earlier values to all of `output_names`."""
     host_reasons: tuple[str, ...] = ()
-    """Why the tail runs on the CPU, a line for each cause."""
+    """Why the head and the tail run on the CPU, a line for each cause."""
+    head: bytes | None = None
+    """An ONNX model that the CPU runs before the program."""
+    handed: frozenset[str] = frozenset()
+    """The names of the inputs that come from the head or from an earlier program."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Why the accelerator refused a node of the head or the tail, by the node's first output."""

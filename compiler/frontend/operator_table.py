@@ -45,13 +45,13 @@ def sections() -> dict[str, str]:
         ("Nodes, after inlining functions", f"{limits.MAX_NODES:,}"),
         ("Values in one tensor", f"{limits.MAX_VALUES:,}"),
         ("Constants computed from other constants", f"{limits.MAX_CONSTANT_BYTES >> 20} MiB"),
-        ("Multiply-accumulates in the tail", f"{limits.MAX_TAIL_SHARE:.0%} of the model's"),
     ]
     return {
         "operators": table(("Operator", "Becomes", "Attributes read", "Limits"), operator_rows()),
         "general": "\n".join(f"- {limit.text}" for limit in GENERAL_LIMITS),
         "spelled": ", ".join(sorted(FUNCTIONS)),
         "quantized": ", ".join(sorted(name.removeprefix("com.microsoft.") for name in QUANTIZED_OPERATORS)),
+        "tail": f"at most {limits.MAX_TAIL_SHARE:.0%} of the model's multiply-accumulates",
         "sizes": table(("Quantity", "Limit"), sizes),
     }
 

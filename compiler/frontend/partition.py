@@ -1,4 +1,8 @@
-"""Decides where the accelerator's work ends and the tail begins."""
+"""Cuts a model into accelerator programs, and the CPU's work before, between and after them.
+
+Each round takes what is left of the model. The CPU computes whatever it must that needs no further layer, and
+then one program runs every layer that this makes possible, so no other cut has fewer programs.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,18 +11,18 @@ from dataclasses import dataclass
 from accelc.compiler.frontend.limits import MAX_TAIL_SHARE
 from accelc.compiler.frontend.lowering import HEAVY, PRODUCTS, Lowering
 from accelc.compiler.frontend.source import Node, Source
-from accelc.compiler.frontend.tail import RuntimeFailure, Session
 from accelc.compiler.frontend.traversal import postorder
-from accelc.errors import InputError
 
 
-@dataclass(frozen=True)
-class Partition:
+@dataclass(frozen=True, eq=False)
+class Cut:
+    lowering: Lowering
+    head: list[Node]
+    """What the CPU runs before the program."""
     ports: tuple[str, ...]
-    """The ONNX values that the accelerator returns."""
-    tail: bytes | None = None
-    host_ops: tuple[str, ...] = ()
-    host_reasons: tuple[str, ...] = ()
+    """The ONNX values that the program returns."""
+    rest: Source
+    """What is left after it. Its inputs are all the values that must be kept."""
 
 
 def multiply_accumulates(source: Source, nodes: Iterable[Node]) -> int:
@@ -35,35 +39,87 @@ def multiply_accumulates(source: Source, nodes: Iterable[Node]) -> int:
     return total
 
 
-def partition(lowering: Lowering) -> Partition:
+def partition(source: Source) -> tuple[list[Cut], dict[Node, str]]:
+    """The programs in running order, and why each refused node was. The last `rest` is the tail.
+
+    If the accelerator has nothing to do, the only cut has no ports.
+    """
+    budget = MAX_TAIL_SHARE * multiply_accumulates(source, source.nodes)
+    cuts = [cut_program(Lowering(source))]
+    refusals = dict(cuts[0].lowering.refusals)
+    while cuts[-1].ports and multiply_accumulates(source, cuts[-1].rest.nodes) > budget:
+        cut = cut_program(Lowering(cuts[-1].rest, source))
+        refusals |= cut.lowering.refusals
+        if not cut.ports:
+            break
+        cuts.append(cut)
+    return cuts, refusals
+
+
+def cut_program(lowering: Lowering) -> Cut:
     source = lowering.source
-    if all(map(lowering.settle, source.outputs)):
-        return Partition(source.outputs)
+    convert_nodes(lowering)
+    head = postorder(source.makers(lowering.handed), lambda node: source.makers(node.needs))
+    # A value with no tensor type cannot pass between ONNX models, so a later reader computes it again.
+    on_cpu = {name for node in head for name in node.outputs if source.element_type(name)}
+    on_cpu.update(source.inputs if lowering.is_later else ())
+    wanted = tuple(name for name in source.outputs if name not in on_cpu)
+    if all(map(lowering.settle, wanted)):
+        return Cut(lowering, head, wanted, source.remainder([], source.outputs))
     held, ports = worth_holding(lowering), []
 
     def host_makers(names: Iterable[str]) -> list[Node]:
         left = []
         for name in names:
+            if name in on_cpu:
+                continue
             if name in held and lowering.settle(name):
                 ports.append(name)
             else:
                 left.append(name)
-        return lowering.makers(left)
+        return source.makers(left)
 
     nodes = postorder(host_makers(source.outputs), lambda node: host_makers(node.needs))
-    check_middle(lowering, nodes, bool(ports))
     read = {name for node in nodes for name in node.needs}.union(source.outputs)
-    fed = [*dict.fromkeys(ports), *(name for name in source.inputs if name in read)]
-    tail = source.extract(nodes, fed, source.outputs).SerializeToString()
-    try:
-        Session(tail)
-    except RuntimeFailure as error:
-        raise InputError(
-            f"neither the accelerator nor the CPU can run the end of the model ({error}): "
-            "export it with standard ONNX operators"
-        ) from error
-    host_ops = tuple(dict.fromkeys(node.proto.op_type for node in nodes))
-    return Partition(tuple(dict.fromkeys(ports)), tail, host_ops, reasons(lowering, nodes))
+    made = [name for node in head for name in node.outputs if name in on_cpu]
+    kept = [*ports, *(name for name in (*source.inputs, *made) if name in read)]
+    return Cut(lowering, head, tuple(dict.fromkeys(ports)), source.remainder(nodes, kept))
+
+
+def convert_nodes(lowering: Lowering) -> None:
+    """Where a layer waits for a node that the CPU can run before the program, its result becomes an input."""
+    source = lowering.source
+    nodes = lowering.ancestors(lowering.makers(source.outputs))
+    heavy = [node for node in nodes if is_heavy(source, node)]
+    awaited = set(
+        lowering.ancestors([maker for n in heavy for maker in lowering.makers(lowering.operands(n))])
+    )
+    after_a_layer: set[str] = set()
+    for node in nodes:
+        operands = lowering.operands(node)
+        is_early = after_a_layer.isdisjoint(operands)
+        converted = lowering.convert(node)
+        if is_early and is_heavy(source, node) and node in lowering.refusals:
+            converted = convert_with_handed_operands(lowering, node)
+        if not is_early or (converted and is_heavy(source, node)):
+            after_a_layer.update(node.outputs)
+        elif not converted and node in awaited:
+            for name in node.outputs:
+                lowering.receive(name)
+
+
+def convert_with_handed_operands(lowering: Lowering, node: Node) -> bool:
+    """A layer may be refused only for the way its operands lie in memory, which the CPU can change."""
+    computed = [name for name in lowering.operands(node) if lowering.makers([name])]
+    before = {name: lowering.values[name] for name in computed}
+    for name in computed:
+        lowering.receive(name)
+    if computed and lowering.convert(node):
+        return True
+    for name in computed:
+        lowering.handed.pop(name, None)
+    lowering.values.update(before)
+    return False
 
 
 def is_heavy(source: Source, node: Node) -> bool:
@@ -74,41 +130,10 @@ def is_heavy(source: Source, node: Node) -> bool:
 def worth_holding(lowering: Lowering) -> set[str]:
     """Where the CPU works anyway, it also takes what would cost the accelerator layers of its own."""
     source = lowering.source
-    converted = [node for node in source.nodes if node.outputs[0] in lowering.values]
+    converted = [node for node in source.nodes if node in lowering.converted]
     heavy = [node for node in converted if is_heavy(source, node)]
     held = {name for node in lowering.ancestors(heavy) for name in node.outputs}
     for node in converted:
         if node in lowering.cheap and held.issuperset(lowering.operands(node)):
             held.update(node.outputs)
     return held
-
-
-def check_middle(lowering: Lowering, nodes: list[Node], has_ports: bool) -> None:
-    """Refuses a tail that would hold the network's real work."""
-    source = lowering.source
-    budget = MAX_TAIL_SHARE * multiply_accumulates(source, source.nodes)
-    products = [node for node in nodes if node.op_type in PRODUCTS]
-    unknown = any(
-        node.outputs[0] not in source.shapes for node in products if node.op_type.startswith("Conv")
-    )
-    if has_ports and not unknown and multiply_accumulates(source, products) <= budget:
-        return
-    refused = [node for node in (*lowering.ancestors(products), *nodes) if node in lowering.refusals]
-    if not refused:
-        raise InputError("no output of the model is computed from its inputs: export it again")
-    place = "the CPU takes only what follows the last layer" if products else "no layer comes before it"
-    raise InputError(
-        f"{refused[0]} cannot run on the accelerator ({lowering.refusals[refused[0]]}), and {place}: "
-        "replace it and export the model again. docs/operators.md lists what runs"
-    )
-
-
-def reasons(lowering: Lowering, nodes: list[Node]) -> tuple[str, ...]:
-    causes: dict[tuple[str, str], Node] = {}
-    for node in nodes:
-        if node in lowering.refusals:
-            causes.setdefault((node.op_type, lowering.refusals[node]), node)
-    lines = [f"{node}: {reason}" for (_, reason), node in causes.items()]
-    if others := dict.fromkeys(node.op_type for node in nodes if node not in lowering.refusals):
-        lines.append(f"{', '.join(others)}: in the same tail, after the accelerator's last layer")
-    return tuple(lines)

@@ -1,7 +1,7 @@
 """The ONNX model after constant folding: its nodes, and what is known of each value."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -70,6 +70,15 @@ class Source:
     def variables(self, node: Node) -> list[str]:
         return [name for name in node.needs if name not in self.constants]
 
+    def makers(self, names: Iterable[str]) -> list[Node]:
+        return [self.producers[name] for name in names if name in self.producers]
+
+    def remainder(self, nodes: list[Node], inputs: Iterable[str]) -> "Source":
+        """The same outputs, from these nodes and values."""
+        given = dict.fromkeys(inputs)
+        producers = {name: node for node in nodes for name in node.outputs if name and name not in given}
+        return replace(self, inputs=tuple(given), nodes=nodes, producers=producers)
+
     def extract(
         self, nodes: Sequence[Node], inputs: Iterable[str], outputs: Sequence[str]
     ) -> onnx.ModelProto:
@@ -79,7 +88,11 @@ class Source:
         constants = {
             name: self.constants[name] for name in read if name in self.constants and name not in fed
         }
-        return make_model([node.proto for node in nodes], fed, constants, outputs, self.opsets)
+        model = make_model([node.proto for node in nodes], fed, constants, outputs, self.opsets)
+        # A node may be here for only some of its outputs, and ONNX lets nothing define a name twice.
+        for proto in model.graph.node:
+            proto.output[:] = [f"{name} (unused)" if name in fed else name for name in proto.output]
+        return model
 
 
 def make_model(

@@ -43,7 +43,7 @@ def test_engines(model, tmp_path, engines, used):
 def one_conv(path, change):
     net = Net()
     x = net.input(1, 3, 8, 8)
-    net.save(path, net.conv(change(net, x), 4))
+    onnx.save(net.model(net.op("Conv", change(net, x), net.weights(4, 3, 1, 1))), path)
 
 
 def nan_weights(net, x):
@@ -57,12 +57,12 @@ BAD_MODELS = {
     "text": (lambda path, good: path.write_text("hello, world\n"), "not an ONNX model"),
     "folder": (lambda path, good: path.mkdir(), "not a file"),
     "NaN weights": (lambda path, good: one_conv(path, nan_weights), "NaN"),
-    "operator": (lambda path, good: one_conv(path, lambda net, x: net.op("Sin", x)), "Sin"),
+    "operator": (lambda path, good: one_conv(path, lambda net, x: net.op("Mystery", x, domain="com.example")), "Mystery"),
     "attribute": (
         lambda path, good: one_conv(
-            path, lambda net, x: net.op("Resize", x, "", [1, 1, 2.0, 2], mode="cubic")
+            path, lambda net, x: net.op("Resize", x, "", [1, 1, 2.0, 2], mode="lanczos")
         ),
-        "`mode`",
+        "mode",
     ),
 }
 

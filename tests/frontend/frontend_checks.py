@@ -16,7 +16,10 @@ from accelc.golden.widths import BLOCK, MAX_DEPTHWISE_TAPS
 
 
 def prepare(path, input_shapes=None):
-    model = import_onnx(path, input_shapes or {})
+    return after_passes(import_onnx(path, input_shapes or {}))
+
+
+def after_passes(model):
     for _, rewrite in PASSES:
         model = rewrite(model)
     assert_schedulable(model.graph)

@@ -62,34 +62,52 @@ def test_a_changed_byte_gives_a_model_or_one_error(tmp_path):
 @pytest.mark.parametrize(
     ("middle", "words"),
     [
-        (lambda net, x: net.op("Softmax", x, name="odd one"), "Softmax node 'odd one'"),
-        (lambda net, x: net.op("Mystery", x, domain="com.example"), "com.example.Mystery"),
+        (lambda net, x: net.op("Mystery", x, domain="com.example"), "nor the CPU can run"),
+        (lambda net, x: net.op("Mystery", x, domain="com.example"), "com.example:Mystery"),
         (lambda net, x: net.op("Relu", x, alpha=2.0), "alpha"),
-        (lambda net, x: net.op("Resize", x, "", [1.0, 1, 2, 2], mode="cubic"), "`mode` must be"),
-        (lambda net, x: net.op("Div", x, net.op("Sigmoid", net.op("Neg", x))), "divisor must be a constant"),
         (lambda net, x: net.op("Conv", x, np.full((4, 4, 1, 1), np.nan)), "NaN"),
         (lambda net, x: net.op("Conv", x, np.full((4, 4, 1, 1), np.inf)), "infinite"),
         (lambda net, x: net.op("Div", x, 0.0), "infinite"),
         (lambda net, x: net.op("Conv", x, np.ones((4, 5, 1, 1))), "channels"),
         (lambda net, x: net.op("Conv", x, np.ones((4, 4, 12, 12))), "not valid"),
-        (
-            lambda net, x: net.op("MaxPool", x, kernel_shape=[1, 1], strides=[4, 4], auto_pad="SAME_UPPER"),
-            "stride",
-        ),
         (lambda net, x: net.op("Add", x, "nowhere"), "'nowhere'"),
         (lambda net, x: net.op("Add", x, "add1"), "nothing before it makes"),
-        (lambda net, x: net.op("Pad", x, [0, 0, 1, 1] * 2, -np.inf), "infinite padding"),
     ],
 )
 def test_what_cannot_run_is_named(refusal, middle, words):
     assert words in refusal(two_convs(middle))
 
 
-def test_an_attribute_that_no_converter_takes_is_refused(refusal):
-    def per_element_statistics(net, x):
-        return net.op("BatchNormalization", x, *np.ones((4, 4, 8, 8)), spatial=0)
+@pytest.mark.parametrize(
+    ("only", "words"),
+    [
+        (lambda net, x: net.op("Softmax", x, name="odd one"), "Softmax node 'odd one'"),
+        (lambda net, x: net.op("Resize", x, "", [1.0, 1, 2, 2], mode="cubic"), "`mode` must be"),
+        (lambda net, x: net.op("Div", x, net.op("Sigmoid", net.op("Neg", x))), "divisor must be a constant"),
+        (
+            lambda net, x: net.op("MaxPool", x, kernel_shape=[1, 1], strides=[4, 4], auto_pad="SAME_UPPER"),
+            "stride",
+        ),
+        (lambda net, x: net.op("Pad", x, [0, 0, 1, 1] * 2, -np.inf), "infinite padding"),
+    ],
+)
+def test_a_model_with_nothing_for_the_accelerator_is_told_why(refusal, only, words):
+    net = Net()
+    assert words in refusal(net.model(only(net, net.input(1, 4, 8, 8))))
 
-    assert "`spatial` must be 1" in refusal(two_convs(per_element_statistics, opset=7))
+
+def test_an_attribute_that_no_converter_takes_is_refused(refusal):
+    net = Net(opset=7)
+    normalized = net.op("BatchNormalization", net.input(1, 4, 8, 8), *np.ones((4, 4, 8, 8)), spatial=0)
+    assert "`spatial` must be 1" in refusal(net.model(normalized))
+
+
+def test_a_shape_that_depends_on_the_data_cannot_feed_a_layer(refusal):
+    def bright_rows(net, x):
+        is_bright = net.op("Greater", net.op("ReduceMax", x, [0, 1, 3], keepdims=0), 0.0)
+        return net.op("Relu", net.op("Compress", x, is_bright, axis=2, name="rows"))
+
+    assert "shape that Compress node 'rows' gives depends on the data" in refusal(two_convs(bright_rows))
 
 
 @pytest.mark.parametrize("opset", [6, 999])
