@@ -156,7 +156,7 @@ def _compare(
 
 def _verify_frame(result: Verification, sample: Sample, waveform: Path | None, trace: bool) -> None:
     """Each program gets golden's input, so that a mismatch in one does not show in the next."""
-    runs = []
+    runs: list[FrameResult] = []
 
     def on_both(part: BuiltPart, words: Mapping[str, Array]) -> Computed:
         dump = waveform.with_name(numbered(waveform.name, part.number)) if waveform and runs else waveform

@@ -57,7 +57,10 @@ BAD_MODELS = {
     "text": (lambda path, good: path.write_text("hello, world\n"), "not an ONNX model"),
     "folder": (lambda path, good: path.mkdir(), "not a file"),
     "NaN weights": (lambda path, good: one_conv(path, nan_weights), "NaN"),
-    "operator": (lambda path, good: one_conv(path, lambda net, x: net.op("Mystery", x, domain="com.example")), "Mystery"),
+    "operator": (
+        lambda path, good: one_conv(path, lambda net, x: net.op("Mystery", x, domain="com.example")),
+        "Mystery",
+    ),
     "attribute": (
         lambda path, good: one_conv(
             path, lambda net, x: net.op("Resize", x, "", [1, 1, 2.0, 2], mode="lanczos")

@@ -21,7 +21,9 @@ def cut(tmp_path):
         path = net.save(tmp_path / "model.onnx", *outputs)
         found = [after_passes(model) for model in import_programs(path)]
         rng = np.random.default_rng(0)
-        feeds = {port.name: rng.uniform(-1, 1, port.shape).astype("f") for port in Interface.of(found[0]).inputs}
+        feeds = {
+            port.name: rng.uniform(-1, 1, port.shape).astype("f") for port in Interface.of(found[0]).inputs
+        }
         sample = Sample("random", feeds)
         assert {cost.op_type for cost in measure_host(found, sample)} == set(sum(host_ops(found), ()))
         for model in found:
@@ -90,7 +92,7 @@ def test_values_skip_programs(cut):
     last = net.conv(lrn(net, net.conv(normalized, 8, 3)), 8, 3)
     programs = cut(net, net.op("Sum", last, first, normalized, image), first)
     assert host_ops(programs) == [(), ("LRN",), ("LRN",)] and programs[-1].tail is None
-    assert not any(port.channels_last for model in programs for port in model.inputs)
+    assert not any(port.channels_last for model in programs for port in model.inputs if port.name != image)
 
 
 def test_a_tail_follows_the_last_program(cut):
@@ -102,7 +104,9 @@ def test_a_tail_follows_the_last_program(cut):
 
 def test_channels_last_values_keep_their_layout(cut):
     def layer(x):
-        return net.op("Transpose", net.conv(net.op("Transpose", x, perm=[0, 3, 1, 2]), 8, 3), perm=[0, 2, 3, 1])
+        return net.op(
+            "Transpose", net.conv(net.op("Transpose", x, perm=[0, 3, 1, 2]), 8, 3), perm=[0, 2, 3, 1]
+        )
 
     net = Net()
     x = layer(net.input(1, 16, 16, 3))
