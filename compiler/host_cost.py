@@ -45,7 +45,7 @@ def _count(value: Any) -> int:
 
 
 def _node_costs(
-    serialized: bytes, feeds: Mapping[str, Array], place: int, refusals: Mapping[str, str]
+    serialized: bytes, feeds: Mapping[str, Array], place: int, labels: Iterator[tuple[str, str | None]]
 ) -> Iterator[HostCost]:
     """Runs the nodes one by one, each in a session of its own."""
     model, values = onnx.load_from_string(serialized), dict(feeds)
@@ -65,8 +65,8 @@ def _node_costs(
             seconds.append(time.perf_counter() - start)
         values |= results
         sizes = _count([values[name] for name in fed]), _count(list(results.values()))
-        reason = refusals.get(node.outputs[0])
-        yield HostCost(place, str(node), node.proto.op_type, reason, *sizes, 1e3 * min(seconds))
+        label, reason = next(labels)
+        yield HostCost(place, label, node.proto.op_type, reason, *sizes, 1e3 * min(seconds))
 
 
 def measure_host(programs: Sequence[ImportedModel], sample: Sample) -> list[HostCost]:
@@ -76,15 +76,13 @@ def measure_host(programs: Sequence[ImportedModel], sample: Sample) -> list[Host
         return costs
     try:
         for place, program in enumerate(programs):
-            interface = Interface.of(program)
+            interface, labels = Interface.of(program), iter(program.host_nodes)
             if program.head:
-                costs += _node_costs(program.head, sample.inputs, place, program.refusals)
+                costs += _node_costs(program.head, sample.inputs, place, labels)
             sample = interface.begin(sample)
             tensors = float_outputs(program.graph, interface.tensors(sample.inputs))
             if program.tail:
-                costs += _node_costs(
-                    program.tail, interface.values(tensors, sample), place + 1, program.refusals
-                )
+                costs += _node_costs(program.tail, interface.values(tensors, sample), place + 1, labels)
             else:
                 sample = interface.finish(tensors, sample)
     except RuntimeFailure as failure:

@@ -80,7 +80,7 @@ def _program(
         output_names=source.outputs if is_last else cut.rest.inputs,
         tail=tail if is_last else None,
         host_reasons=reasons(cut, tail_nodes, refusals),
-        head=host_model(source, cut.head, from_head) if from_head else None,
+        head=host_model(source, cut.head, from_head) if cut.head else None,
         handed=frozenset(handed),
-        refusals={node.outputs[0]: refusals[node] for node in on_cpu if node in refusals},
+        host_nodes=tuple((str(node), refusals.get(node)) for node in on_cpu),
     )

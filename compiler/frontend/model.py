@@ -106,5 +106,5 @@ class ImportedModel:
     """An ONNX model that the CPU runs before the program."""
     handed: frozenset[str] = frozenset()
     """The names of the inputs that come from the head or from an earlier program."""
-    refusals: dict[str, str] = field(default_factory=dict)
-    """Why the accelerator refused a node of the head or the tail, by the node's first output."""
+    host_nodes: tuple[tuple[str, str | None], ...] = ()
+    """For each node of the head and then of the tail: its label, and why the accelerator refused it."""
