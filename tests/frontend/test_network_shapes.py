@@ -133,3 +133,18 @@ def test_a_narrow_last_layer_reads_a_depth_to_space_where_it_lies(path, mode, la
         x = net.conv(x, 3, int(last[0]))
     assert kinds(checked(net.save(path, net.op("Sigmoid", x)))) == {"Conv": 2}
     checked(net.save(path, net.conv(x, 8, 3)))
+
+
+@pytest.mark.parametrize(
+    "rearrange",
+    [
+        lambda net, x: net.op("Slice", x, [1, 2], [-1, -3], [2, 3]),
+        lambda net, x: net.op("Pad", x, [0, 0, 1, 2] * 2),
+        lambda net, x: net.op("Pad", x, [0, 0, 1, 2] * 2, mode="reflect"),
+    ],
+    ids=["cropped", "padded", "mirrored"],
+)
+def test_a_product_reads_a_rearranged_map_where_it_lies(path, rearrange):
+    net = Net()
+    x = rearrange(net, net.input(1, 24, 24, 24))
+    assert kinds(checked(net.save(path, net.dense(x, 3)))) == {"Conv": 1}

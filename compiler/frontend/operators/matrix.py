@@ -8,10 +8,12 @@ from accelc.compiler.frontend.limits import Limit, zero_weights
 from accelc.compiler.frontend.operators.arithmetic import Operand, add
 from accelc.compiler.frontend.placement import arrange, settle
 from accelc.compiler.frontend.registry import Call, converts
-from accelc.compiler.frontend.values import Value
+from accelc.compiler.frontend.values import FILLED, Value
 from accelc.golden.graph import Array, Shape
 
 ONE_MATRIX = Limit("one factor must be a constant vector or matrix")
+# Reading a crop where it lies may cost this many times the weights.
+MAX_GROWTH = 4
 
 
 def times_matrix(builder: Builder, x: Value, matrix: Array) -> Value:
@@ -19,10 +21,14 @@ def times_matrix(builder: Builder, x: Value, matrix: Array) -> Value:
     inputs, outputs = matrix.shape
     if x.size == inputs:
         # A flattened map: a kernel as large as the map takes each value where it lies.
-        x = settle(builder, x)
-        weights = zero_weights(outputs, x.size)
-        weights[:, x.positions().ravel()] = matrix.T
-        source = x.tensor
+        if x.fill or x.tensor.size > MAX_GROWTH * x.size:
+            x = settle(builder, x)
+        source, positions = x.tensor, x.positions().ravel()
+        weights = zero_weights(outputs, source.size)
+        if x.is_whole:
+            weights[:, positions] = matrix.T
+        else:
+            np.add.at(weights.T, positions[positions != FILLED], matrix[positions != FILLED])
         result = builder.conv(source, weights.reshape(-1, *source.shape), (1, 1), whole_map(source.shape))
         return Value(result, (*x.shape[:-1], outputs))
     rank = len(x.shape)
