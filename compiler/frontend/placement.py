@@ -55,6 +55,17 @@ def image_shape(shape: Sequence[int]) -> Shape:
     return planes((math.prod(shape[:2]), *shape[2:]))
 
 
+def holds_whole_planes(positions: Array, pixels: int) -> bool:
+    """Whether these are some channels of a tensor, each once, as after splitting a flattened map."""
+    if positions.size % pixels:
+        return False
+    maps = positions.reshape(-1, pixels)
+    channels = maps[:, :1] // pixels
+    return len(np.unique(channels)) == len(maps) and np.array_equal(
+        maps, channels * pixels + np.arange(pixels)
+    )
+
+
 def layouts(value: Value) -> Iterator[tuple[list[int], Shape]]:
     """Orders of the value's axes that may be channels, rows and columns, the likeliest first."""
     positions = value.positions()
@@ -67,6 +78,8 @@ def layouts(value: Value) -> Iterator[tuple[list[int], Shape]]:
         moves_down, moves_across = (line.size and np.ptp(at) for at in (line // width % height, line % width))
         groups[1 if moves_down else 2 if moves_across else 0].append(axis)
     by_source = sum(groups, []), Shape(*(math.prod(value.shape[axis] for axis in group) for group in groups))
+    if height * width > 1 and holds_whole_planes(positions.transpose(by_source[0]), height * width):
+        yield by_source[0], Shape(value.size // (height * width), height, width)
     # Padding and repetition hide what an axis was, so an image in the usual order goes first.
     for order in IMAGE_ORDERS if positions.ndim == 4 else ():
         yield list(order), image_shape([value.shape[axis] for axis in order])

@@ -148,3 +148,10 @@ def test_a_product_reads_a_rearranged_map_where_it_lies(path, rearrange):
     net = Net()
     x = rearrange(net, net.input(1, 24, 24, 24))
     assert kinds(checked(net.save(path, net.dense(x, 3)))) == {"Conv": 1}
+
+
+def test_attention_heads_split_from_a_flattened_map_are_choices_of_channels(path):
+    net = Net()
+    heads = net.op("Reshape", net.conv(net.input(1, 3, 6, 6), 128), [1, 2, 64, 36])
+    parts = net.op("Split", heads, [16, 16, 32], axis=2, outputs=3)
+    assert kinds(checked(net.save(path, *parts))) == {"Conv": 4}
