@@ -23,7 +23,7 @@ class LayerSchedule:
 
 @dataclass(frozen=True)
 class Program:
-    """A memory image starts with `instructions`, holds `weights` at `weights_offset`, and then the tensors."""
+    """A memory image holds `instructions`, then `weights` at `weights_offset`, and then the tensors."""
 
     instructions: bytes
     weights: bytes

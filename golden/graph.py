@@ -79,7 +79,7 @@ class Conv(Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WinogradConv(Conv):
-    """A quantized 3x3 convolution as F(2x2, 3x3). Weights are the transformed ones, [outputs, inputs, 4, 4]."""
+    """A quantized 3x3 convolution as F(2x2, 3x3). Weights are transformed, [outputs, inputs, 4, 4]."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -37,7 +37,7 @@ class LayerProfile:
     engine: str
     group: int
     cycles: int
-    """In which its engine held one of its instructions. Layers on different engines overlap."""
+    """In which an engine held one of its instructions, summed over the engines. Engines overlap."""
     compute_bound: int
     memory_bound: int
     waits: dict[str, int]

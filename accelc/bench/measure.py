@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from accelc.bench import peak_memory
 from accelc.compiler.build import Build
 from accelc.compiler.chain import before_tail, run_chain
 from accelc.compiler.frontend.importer import read_source
@@ -52,10 +52,8 @@ def measure(model: Path, folder: Path, engines: str, compile_options: Sequence[s
     """`compile` runs as the command, in a process of its own, so that its time and memory are a user's."""
     command = [sys.executable, "-m", "accelc", "compile", "--json", "--engines", engines, "-o", str(folder)]
     start = time.perf_counter()
-    with subprocess.Popen([*command, *compile_options, "--", str(model)], stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        report = json.load(process.stdout)
-        peak_kib = os.wait4(process.pid, 0)[2].ru_maxrss
+    watched = [sys.executable, "-m", peak_memory.__name__, *command, *compile_options, "--", str(model)]
+    report, peak_bytes = map(json.loads, subprocess.check_output(watched).splitlines())
     compile_seconds = time.perf_counter() - start
     if "error" in report:
         raise InputError(f"{model} did not compile, so there is nothing to measure")
@@ -77,7 +75,7 @@ def measure(model: Path, folder: Path, engines: str, compile_options: Sequence[s
         plain_bound(model, build),
         verification,
         compile_seconds,
-        1024 * peak_kib,
+        peak_bytes,
         golden_seconds,
         verify_seconds,
     )

@@ -80,6 +80,7 @@ def plot_layers(results: Sequence[Measurement], path: Path) -> None:
         axes.plot([layer.memory_bound / 1e3 for layer in layers], "k.", markersize=3, label="memory bound")
         title = f"{printable(result.name)}: {result.verification.latency_ms:.1f} ms, simulated"
         axes.set_title(title, loc="left", fontsize=10, parse_math=False)
+        axes.locator_params("x", integer=True)
         axes.set(ylabel="thousand cycles", xlim=(-1, len(layers)))
     axes.set_xlabel("layer, in running order")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)

@@ -44,7 +44,7 @@ def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
     board = plan.network.board
     if end > board.ddr_mib << 20:
         raise InputError(
-            f"the weights and tensors need {end >> 20:,} MiB, and {board.name} has {board.ddr_mib:,} MiB of DDR:"
+            f"the weights and tensors need {end >> 20:,} MiB, and {board.name} has {board.ddr_mib:,} MiB:"
             " use a smaller input"
         )
 
