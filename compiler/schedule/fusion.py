@@ -4,11 +4,13 @@ from collections import Counter
 from itertools import pairwise, product
 from typing import NamedTuple
 
+from accelc.compiler.schedule.bands import bands
 from accelc.compiler.schedule.buffers import chunked, divided, hull, shifted
 from accelc.compiler.schedule.ddr import TRANSFER_WORDS, ddr_cost
-from accelc.compiler.schedule.groups import Group, Overlap, Stage, Tiling, Usage, bands
+from accelc.compiler.schedule.groups import Group, Overlap, Stage, Tiling, Usage
 from accelc.compiler.schedule.kernels import Kernel, reach
 from accelc.compiler.schedule.network import Network, Node
+from accelc.compiler.schedule.vector_kernels import Band
 from accelc.golden.graph import Conv, Warp
 from accelc.hw.registers import Unit
 
@@ -145,6 +147,11 @@ class GroupBuilder:
         needed = oldest[len(oldest) - stripes - behind :]
         return max(end - row for end, row in zip(stage.row_ends, needed, strict=False))
 
+    def _bands(self, warp: Stage) -> list[Band]:
+        assert warp.node.kernel
+        stripes = [range(start, end) for start, end in pairwise([0, *warp.row_ends]) if end > start]
+        return [band for rows in stripes for band in bands(warp.node.kernel, rows, self.tiling.band_rows)]
+
     def _usage(self, stage: Stage, heights: Counter[int]) -> Usage:
         kernel, (_, height, width) = stage.node.kernel, self.network.shapes[stage.node.name]
         blocks, widths = sum(map(len, stage.blocks)), Counter(map(len, stage.columns))
@@ -161,14 +168,11 @@ class GroupBuilder:
         if kernel:
             loaded = stage.parameter_words * len(stage.blocks)
             if self.tiling.band_rows:
-                vector *= len(bands(kernel.source_shapes[0].height, self.tiling.band_rows))
+                vector = vector * len(self._bands(stage)) // heights.total()
         else:
-            loaded = height * blocks * sum(map(len, stage.columns))
-            loaded = (
-                loaded * self.tiling.stripes
-                if stage.banded
-                else loaded // (self.sections if stage.kept else 1)
-            )
+            rows = sum(len(band.rows) for band in self._bands(self.stages[0])) if stage.banded else height
+            once = self.sections if stage.kept and not stage.banded else 1
+            loaded = rows * blocks * sum(map(len, stage.columns)) // once
             instructions = max(heights.total() * self.sections, loaded // TRANSFER_WORDS)
         transfers = (kernel is None) + bool(stage.stored_columns)
         stored = height * blocks * width if stage.stored_columns else 0

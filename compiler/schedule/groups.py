@@ -98,8 +98,3 @@ class Group(NamedTuple):
     def steps(self) -> int:
         last = self.stages[-1]
         return self.tiling.stripes * len(last.blocks) * len(last.columns)
-
-
-def bands(height: int, rows: int) -> list[range]:
-    """Each band starts at the last row of the one before, so that any two neighbouring rows share a band."""
-    return [range(start, min(start + rows, height)) for start in range(0, max(height - 1, 1), rows - 1)]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
+from accelc.compiler.schedule.bands import banded_tilings
 from accelc.compiler.schedule.fusion import GroupBuilder
 from accelc.compiler.schedule.groups import Group, Overlap, Tiling
 from accelc.compiler.schedule.kernels import granule
@@ -75,13 +76,6 @@ def _small_tilings(network: Network, end: int) -> Iterator[Tiling]:
     stripes = {-(-height // rows) for rows in (1, 2, 4, 8)}
     for choice in product(sorted(stripes), sorted(sizes), sorted(strips), (Overlap.NONE, Overlap.LOADS)):
         yield Tiling(*choice)
-    kernel = network.nodes[end - 1].kernel
-    if kernel and isinstance(kernel.op, Warp):
-        for size in (1, 2):
-            half = network.architecture.scratchpad_words // size * 15 // 32
-            rows, band_rows = half // (width + 2), half // (kernel.source_shapes[0].width + 2)
-            if rows and band_rows > 1:
-                yield Tiling(-(-height // rows), size, 1, Overlap.NONE, band_rows=band_rows)
 
 
 def _groups(network: Network, end: int, tilings: Iterable[Tiling], longest: int) -> Iterator[Group]:
@@ -94,6 +88,9 @@ def _groups(network: Network, end: int, tilings: Iterable[Tiling], longest: int)
 
 def _candidates(network: Network, end: int) -> list[Candidate]:
     groups = list(_groups(network, end, _usual_tilings(network, end), LONGEST_GROUP))
+    kernel = network.nodes[end - 1].kernel
+    if kernel and isinstance(kernel.op, Warp):
+        groups += _groups(network, end, banded_tilings(kernel), 1)
     if not any(group.start == end - 1 for group in groups):
         alone = list(_groups(network, end, _small_tilings(network, end), 1))
         if not alone:

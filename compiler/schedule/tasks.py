@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from accelc.compiler.schedule.bands import bands
 from accelc.compiler.schedule.buffers import Box, Buffer, chunked, overlap, shifted
 from accelc.compiler.schedule.chunks import Chunk
 from accelc.compiler.schedule.ddr import TRANSFER_WORDS
-from accelc.compiler.schedule.groups import Group, Stage, bands
+from accelc.compiler.schedule.groups import Group, Stage
 from accelc.compiler.schedule.kernels import Kernel, granule
 from accelc.compiler.schedule.network import Network
 from accelc.compiler.schedule.vector_kernels import Band
@@ -170,14 +171,11 @@ class Unrolling:
 
     def _in_bands(self, stage: Stage, warp: Compute) -> Iterator[Task]:
         (tensor, offset), (source, *theta) = stage.node.sources[0], warp.sources
-        height = self.network.shapes[tensor].height
-        for rows in bands(height, source.rows):
-            filled = replace(
-                source, blocks=shifted(source.blocks, offset), first_row=-rows.start % source.rows
-            )
-            box = Box(rows, shifted(warp.tile.blocks, offset), source.columns)
+        for band in bands(warp.kernel, warp.tile.rows, source.rows):
+            first_row = -band.rows.start % source.rows
+            filled = replace(source, blocks=shifted(source.blocks, offset), first_row=first_row)
+            box = Box(band.rows, shifted(warp.tile.blocks, offset), source.columns)
             yield from loads(self.network, warp.layer, tensor, filled, box)
-            band = Band(rows, first=rows.start == 0, last=rows.stop == height)
             yield warp._replace(sources=(replace(source, first_row=0), *theta), band=band)
 
     def _source(self, section: int, tensor: str, offset: int) -> Buffer:

@@ -100,3 +100,12 @@ def test_the_benchmark_takes_any_model(tmp_path):
     assert direct["Plain bound, ms"] == f"{30 * 30 * 64 * 128 * 9 / 256 / 150e3:.2f}"
     assert float(best["ms"]) < 0.7 * float(direct["ms"])
     assert (tmp_path / "layers.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("size", [(300, 400), (70, 90)])
+def test_a_resize_reads_a_large_source_about_once(tmp_path, size):
+    net = Net()
+    x = net.input(1, 8, 200, 240)
+    resized = net.op("Resize", x, "", "", net.constant([1, 8, *size]), mode="linear")
+    result = verified(net.save(tmp_path / "model.onnx", resized))
+    assert result.frame.read_bytes < 1.6 * 2 * 8 * 200 * 240
