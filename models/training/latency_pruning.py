@@ -32,7 +32,7 @@ from accelc.models.training.pruning import pruned, strongest, without_channels
 SCORED_BATCHES = 48
 LEAST_SHARE = 1 / 8
 """Of each layer's channels. A first-order score says little of deeper cuts."""
-WINDOW = (0.965, 0.985)
+WINDOW = (0.955, 0.975)
 """The estimate, as a share of the target. The rest is room for the estimate's error."""
 MOST_PLANS = 8
 TILE_PIXELS = 4

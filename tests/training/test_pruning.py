@@ -112,7 +112,7 @@ def test_the_search_ends_just_under_its_target(target):
 def test_a_target_that_is_met_or_out_of_reach():
     work = list(range(100, 0, -1))
     assert find_step(work, lambda step: 10 + work[step], 200) == (0, 110)
-    with pytest.raises(InputError, match=r"no target under 11\.2"):
+    with pytest.raises(InputError, match=r"no target under 11\.3"):
         find_step(work, lambda step: 10 + work[step], 5)
 
 

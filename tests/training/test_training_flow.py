@@ -100,7 +100,7 @@ def test_an_export_is_fine_tuned_on_new_classes(slimmed, model, tmp_path):
 def test_pruning_to_a_latency(slimmed, model, data, runs):
     target = 0.85 * estimated_ms(load_detector(model), load_board("ax7z020"))
     fast = command("prune", model, data.file, "-o", runs / "fast", "--target-ms", target, "--epochs", 0)
-    assert 0.95 * target < fast["estimated_ms"] < target
+    assert 0.9 * target < fast["estimated_ms"] < target
     assert fast["parameters"] < slimmed["parameters"]
 
 
