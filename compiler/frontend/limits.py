@@ -13,6 +13,7 @@ FIRST_OPSET = 7
 MAX_FILE_BYTES = 256 << 20
 """The model and its external data together."""
 MAX_NODES = 20_000
+MAX_PROGRAMS = 64
 MAX_VALUES = 1 << 26
 """In one tensor."""
 MAX_CONSTANT_BYTES = 512 << 20

@@ -43,6 +43,7 @@ def sections() -> dict[str, str]:
         ("Opset", f"{limits.FIRST_OPSET} to the newest that the installed `onnx` defines"),
         ("File, with its external data", f"{limits.MAX_FILE_BYTES >> 20} MiB"),
         ("Nodes, after inlining functions", f"{limits.MAX_NODES:,}"),
+        ("Accelerator programs, with the CPU between them", f"{limits.MAX_PROGRAMS}"),
         ("Values in one tensor", f"{limits.MAX_VALUES:,}"),
         ("Constants computed from other constants", f"{limits.MAX_CONSTANT_BYTES >> 20} MiB"),
     ]

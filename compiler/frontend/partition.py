@@ -8,10 +8,11 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from accelc.compiler.frontend.limits import MAX_TAIL_SHARE
+from accelc.compiler.frontend.limits import MAX_PROGRAMS, MAX_TAIL_SHARE
 from accelc.compiler.frontend.lowering import HEAVY, PRODUCTS, Lowering
 from accelc.compiler.frontend.source import Node, Source
 from accelc.compiler.frontend.traversal import postorder
+from accelc.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,12 @@ def partition(source: Source) -> tuple[list[Cut], dict[Node, str]]:
         if not cut.ports:
             break
         cuts.append(cut)
+        if len(cuts) > MAX_PROGRAMS:
+            node, reason = next(iter(refusals.items()))
+            raise InputError(
+                f"operators that only the CPU runs cut the model into more than {MAX_PROGRAMS} programs. "
+                f"Replace them, starting with {node} ({reason}), and export the model again"
+            )
     return cuts, refusals
 
 

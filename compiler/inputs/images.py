@@ -1,5 +1,6 @@
 """Reads images and video as 8-bit BGR, upright."""
 
+import os
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -48,6 +49,9 @@ def read_image(path: Path) -> Array:
 
 
 def open_video(path: Path) -> cv2.VideoCapture:
+    # FFmpeg and OpenCV would each print a line of their own before our error.
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     # An absolute path cannot be taken for a URL.
     video = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
     if not video.isOpened():

@@ -109,3 +109,13 @@ def test_a_resize_reads_a_large_source_about_once(tmp_path, size):
     resized = net.op("Resize", x, "", "", net.constant([1, 8, *size]), mode="linear")
     result = verified(net.save(tmp_path / "model.onnx", resized))
     assert result.frame.read_bytes < 1.6 * 2 * 8 * 200 * 240
+
+
+def test_too_many_programs_are_refused(tmp_path):
+    net = Net()
+    x = net.input(1, 8, 4, 4)
+    weights = net.constant(net.weights(8, 8, 1, 1))
+    for _ in range(70):
+        x = net.op("LRN", net.op("Conv", x, weights), size=3)
+    with pytest.raises(accelc.InputError, match="more than 64 programs.*LRN"):
+        accelc.compile(net.save(tmp_path / "model.onnx", x), output=tmp_path / "build")
