@@ -16,7 +16,11 @@ setup: .venv/.installed
 	$(BIN)/python -m pip install --quiet --editable ".[torch,dev]" $(TORCH)
 	touch $@
 
+# The shipped detector on a picture, then the headline: a network of the published size, at 416x416.
 demo: setup
+	$(BIN)/python -m accelc.models.belt_picture $(DEMO)/belt.png
+	$(BIN)/accelc compile models/pretrained/ecsmv3-yolo-belt.onnx --board ax7z020 -o $(DEMO)/belt
+	$(BIN)/accelc run $(DEMO)/belt "$${IMAGE:-$(DEMO)/belt.png}" --backend rtl --results $(DEMO)
 	$(BIN)/accelc export ecsmv3-yolo --keep 0.8 -o $(DEMO)/ecsmv3-yolo.onnx
 	$(BIN)/accelc compile $(DEMO)/ecsmv3-yolo.onnx --board ax7z020 -o $(DEMO)/ecsmv3-yolo
 	$(BIN)/accelc verify $(DEMO)/ecsmv3-yolo

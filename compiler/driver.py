@@ -4,7 +4,7 @@ import math
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -37,9 +37,11 @@ from accelc.compiler.interface import Interface
 from accelc.compiler.listings import by_program, describe_graph, describe_layer_accuracy
 from accelc.compiler.program import Program
 from accelc.compiler.quantize import quantize
+from accelc.compiler.quantize.statistics import Interval
 from accelc.compiler.schedule.generate import generate_program
 from accelc.compiler.schedule.network import Engines
 from accelc.compiler.schedule.plan import Plan, plan_schedule
+from accelc.compiler.stored_ranges import read_ranges
 from accelc.errors import CheckFailed
 from accelc.golden.graph import Array, Graph
 from accelc.hw.architecture import Architecture
@@ -65,6 +67,7 @@ class Job:
     """One for each accelerator program, as are `plans`, `parts` and `programs`."""
     float_model: FloatModel = field(init=False)
     calibration: Calibration = field(init=False)
+    stored_ranges: dict[str, Interval] = field(default_factory=dict)
     host_costs: list[HostCost] = field(init=False)
     plans: list[Plan] = field(init=False)
     parts: list[Part] = field(default_factory=list)
@@ -100,6 +103,10 @@ def _choose_calibration(job: Job) -> None:
     job.calibration = prepare_calibration(
         job.calib, largest, Interface.of(job.models[0]).inputs, job.options, job.float_model.byte_ranges
     )
+    job.stored_ranges = read_ranges(job.models[0]) if job.calib is None else {}
+    if job.stored_ranges:
+        description = f"the model's stored ranges, and {len(job.calibration.samples)} generated images"
+        job.calibration = replace(job.calibration, description=description)
     path = as_path(job.calib)
     if path and path.suffix.lower() in DATASET_SUFFIXES and path.is_file():
         job.options = job.options.over(ImageOptions(names=load_dataset(path).names))
@@ -155,6 +162,7 @@ def _quantize(job: Job) -> None:
                 _float_inputs(model, samples, None if model is job.models[-1] else Path(scratch)),
                 plan.winograd_convs,
                 input_bounds={} if job.parts else calibration.input_bounds,
+                seen_before={} if job.parts else job.stored_ranges,
                 headrooms=calibration.headrooms,
             )
             job.parts.append(Part(Interface.of(model), graph))

@@ -23,6 +23,7 @@ def quantize(
     winograd: frozenset[str] = frozenset(),
     *,
     input_bounds: Mapping[str, Interval] | None = None,
+    seen_before: Mapping[str, Interval] | None = None,
     headrooms: Sequence[float] = HEADROOMS,
 ) -> QuantizedGraph:
     """Keeps every operation's name, place and shape. Those named in `winograd` become WinogradConv.
@@ -30,10 +31,14 @@ def quantize(
     Each calibration sample gives every input as [channels, height, width]. `input_bounds` gives limits that
     are certain, such as those of pixels. `headrooms` are rising factors on the margin around what calibration
     saw: the first is always granted, and each further one while the outputs have precision to spare.
+    `seen_before` gives biased sums that other inputs are known to reach.
     """
     remaining = iter(calibration)
     first = list(islice(remaining, TRIAL_SAMPLES))
     statistics, channels = measure(graph, chain(first, remaining)), Channels(graph)
+    for name, (low, high) in (seen_before or {}).items():
+        if seen := statistics.get(name):
+            statistics[name] = seen._replace(lows=seen.lows.clip(max=low), highs=seen.highs.clip(min=high))
     candidates = (
         assign_formats(
             graph,

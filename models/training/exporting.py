@@ -5,9 +5,9 @@ from pathlib import Path
 
 import onnx
 
+from accelc.compiler.stored_ranges import RANGES_KEY, measure_ranges
 from accelc.models.training.checkpoint import Checkpoint
 from accelc.models.training.onnx_files import compiled_graph, detector_to_onnx, store_as_float16
-from accelc.models.training.stored_ranges import RANGES_KEY, measure_ranges
 
 
 def exported(

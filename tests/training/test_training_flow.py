@@ -81,7 +81,9 @@ def test_the_export_computes_what_the_checkpoint_does(slimmed, model):
 
 
 def test_the_export_compiles_with_no_option_and_scores_as_in_training(slimmed, model, data, runs):
-    assert command("compile", model, "--board", "ax7z020", "-o", runs / "build")["host_ops"] == []
+    report = command("compile", model, "--board", "ax7z020", "-o", runs / "build")
+    assert report["host_ops"] == []
+    assert "stored ranges" in report["calibration"]
     assert accelc.load_build(runs / "build").options.names == data.names
     built, in_float = (command("eval", subject, data.file) for subject in (runs / "build", model))
     assert built["map50"] == pytest.approx(in_float["map50"], abs=0.02)

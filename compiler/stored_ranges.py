@@ -10,7 +10,8 @@ from accelc.compiler.calibration import prepare_calibration
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.interface import Interface
-from accelc.compiler.quantize.statistics import measure
+from accelc.compiler.quantize.statistics import Interval, measure
+from accelc.errors import InputError
 
 RANGES_KEY = "accelc.ranges"
 FORMAT_VERSION = 1
@@ -28,3 +29,21 @@ def measure_ranges(model: ImportedModel, images: Path, options: ImageOptions) ->
         for name, seen in statistics.items()
     }
     return json.dumps({"format": FORMAT_VERSION, "images": len(samples), "layers": layers})
+
+
+def read_ranges(model: ImportedModel) -> dict[str, Interval]:
+    """Those that still fit a layer: another version of the compiler may cut the model differently."""
+    if RANGES_KEY not in model.metadata:
+        return {}
+    try:
+        stored = json.loads(model.metadata[RANGES_KEY])
+        layers = stored["layers"] if stored["format"] == FORMAT_VERSION else {}
+        limits = {name: np.frombuffer(base64.b64decode(text), "<f4") for name, text in layers.items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"the model's {RANGES_KEY} is damaged: export it again, or give --calib") from error
+    sizes = {name: 2 * shape.channels for name, shape in model.graph.shapes.items()}
+    return {
+        name: Interval(*values.reshape(2, -1))
+        for name, values in limits.items()
+        if len(values) == sizes.get(name) and np.isfinite(values).all()
+    }
