@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from accelc.errors import InputError
+from accelc.hw.verilog_text import without_memory_contents
 from accelc.sim.cache import cache_folder, cached, digest
 from accelc.sim.tools import find_verilator
 
@@ -21,7 +22,6 @@ COMMON_OPTIONS = (
 )
 
 _ZEROED_REGISTER = re.compile(r"^(\s*reg .*) = \d+'h0+;$", re.MULTILINE)
-_ZEROED_MEMORY = re.compile(r"^ *initial begin\n(?:.*\] = \d+'h0+;\n)++ *end\n", re.MULTILINE)
 
 
 def read_verilog(path: Path) -> str:
@@ -36,7 +36,7 @@ def without_zero_power_up(verilog: str) -> str:
 
     A frame finds whatever the one before left in memories and in registers without a reset.
     """
-    return _ZEROED_REGISTER.sub(r"\1;", _ZEROED_MEMORY.sub("", verilog))
+    return _ZEROED_REGISTER.sub(r"\1;", without_memory_contents(verilog))
 
 
 def random_state_arguments(seed: int) -> list[str]:

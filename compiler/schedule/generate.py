@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from accelc.compiler.program import LayerSchedule, Program
+from accelc.compiler.schedule.ddr import PAGE_BYTES
 from accelc.compiler.schedule.instructions import Lowering
 from accelc.compiler.schedule.plan import Plan
 from accelc.compiler.schedule.search import Schedule
@@ -16,8 +17,6 @@ from accelc.hw.isa import queues
 from accelc.hw.isa.encoding import FieldOverflow, Fields
 from accelc.hw.layout import tensor_bytes
 from accelc.hw.registers import Unit
-
-PAGE_BYTES = 4096
 
 
 def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
