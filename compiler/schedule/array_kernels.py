@@ -9,12 +9,10 @@ from accelc.compiler.schedule.stage_parameters import activation_fields, channel
 from accelc.golden.graph import Array, Conv, Depthwise, OutputStage, Window, WinogradConv
 from accelc.golden.widths import BLOCK, POST_SHIFT_BITS
 from accelc.hw.architecture import WORD_BYTES, Architecture
-from accelc.hw.isa.array import SHORTEST_PASS, WINOGRAD_ROWS
+from accelc.hw.isa.array import SHORTEST_PASS, WEIGHT_WORDS_PER_BLOCK, WINOGRAD_ROWS
 from accelc.hw.isa.common import CHANNEL_BITS
 from accelc.hw.isa.encoding import Fields
 
-WEIGHT_WORDS = 2 * BLOCK
-"""For each block of outputs in each pass."""
 PARAMETER_WORDS = BLOCK * CHANNEL_BITS // 8 // WORD_BYTES
 TILE_OUTPUTS = 4
 TILE_TERMS = 8
@@ -57,7 +55,7 @@ def winograd_positions(rows: int, columns: int, joined: bool) -> tuple[int, int]
 
 
 def _pass_cycles(pixels: int, blocks: int) -> int:
-    return max(pixels + (SHORTEST_PASS if pixels < SHORTEST_PASS else 0), WEIGHT_WORDS * blocks + 1)
+    return max(pixels + (SHORTEST_PASS if pixels < SHORTEST_PASS else 0), WEIGHT_WORDS_PER_BLOCK * blocks + 1)
 
 
 def direct_work(architecture: Architecture, pixels: int, taps: int, blocks: int) -> Work:
@@ -66,12 +64,13 @@ def direct_work(architecture: Architecture, pixels: int, taps: int, blocks: int)
         [len(group) for group in chunked(range(blocks), architecture.array_blocks)],
     )
     cycles = [
-        (passes - 1) * _pass_cycles(pixels, size) + max(pixels, (WEIGHT_WORDS + PARAMETER_WORDS) * size + 1)
+        (passes - 1) * _pass_cycles(pixels, size)
+        + max(pixels, (WEIGHT_WORDS_PER_BLOCK + PARAMETER_WORDS) * size + 1)
         for size in groups
     ]
     return Work(
         cycles=sum(cycles),
-        weight_words=blocks * (passes * WEIGHT_WORDS + PARAMETER_WORDS),
+        weight_words=blocks * (passes * WEIGHT_WORDS_PER_BLOCK + PARAMETER_WORDS),
         drain_cycles=pixels * blocks,
         drain_after=cycles[0] - pixels,
         drain_tail=pixels * (groups[-1] - 1),
@@ -91,7 +90,7 @@ def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: 
         cycles.append(upper + lower + max(0, TILE_OUTPUTS * PARAMETER_WORDS * len(group) - tiles))
     return Work(
         cycles=sum(cycles),
-        weight_words=blocks * (16 * pairs * WEIGHT_WORDS + TILE_OUTPUTS * PARAMETER_WORDS),
+        weight_words=blocks * (16 * pairs * WEIGHT_WORDS_PER_BLOCK + TILE_OUTPUTS * PARAMETER_WORDS),
         drain_cycles=2 * TILE_TERMS * tiles * blocks,
         drain_after=cycles[0] // 2,
         drain_tail=drain_row,

@@ -14,6 +14,7 @@ come for each row of a tile, each block and each column of a tile.
 
 from amaranth.lib import data
 
+from accelc.golden.widths import BLOCK
 from accelc.hw.isa.common import (
     ACTIVATION,
     ADDRESS_BITS,
@@ -26,6 +27,8 @@ from accelc.hw.isa.common import (
 )
 
 PIXEL_BITS = 10
+WEIGHT_WORDS_PER_BLOCK = 2 * BLOCK
+"""For each block of outputs in each pass."""
 WINOGRAD_ROWS = (1, 0, 2, 3)
 SHORTEST_PASS = 12
 """A pass of fewer pixels is followed by this many idle cycles, while its sums reach the accumulators."""

@@ -4,9 +4,8 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import Architecture
-from accelc.hw.isa.array import PIXEL_BITS, SHORTEST_PASS
+from accelc.hw.isa.array import PIXEL_BITS, SHORTEST_PASS, WEIGHT_WORDS_PER_BLOCK
 from accelc.hw.rtl.array.layouts import (
     GROUP_BLOCK_BITS,
     LOADED_PASS,
@@ -18,8 +17,6 @@ from accelc.hw.rtl.array.layouts import (
 )
 from accelc.hw.rtl.pipeline import register
 from accelc.hw.rtl.ports import WORD_STREAM
-
-WEIGHT_WORDS_PER_BLOCK = 2 * BLOCK
 
 
 class WeightLoader(wiring.Component):

@@ -16,8 +16,6 @@ from accelc.hw.rtl.pipeline import delayed, register, staged
 from accelc.hw.rtl.vector.layouts import ARRIVAL, BEAT, PORTS, TILE_BEATS, Kind
 from accelc.hw.rtl.vector.winograd import SIDE, SUM_BITS, tile_of_channel, transform_input, transform_output
 
-WEIGHT_BITS = WORD_BITS + LOW_WEIGHT_BITS
-
 OPERAND_CYCLE = 2
 SUM_CYCLE = OPERAND_CYCLE + 3
 LATE_CYCLES = 2
