@@ -17,8 +17,10 @@ from accelc.golden.graph import (
     Conv,
     Depthwise,
     Layer,
+    MatMul,
     MaxPool,
     Multiply,
+    Reduce,
     Shape,
     Warp,
     WinogradConv,
@@ -89,7 +91,7 @@ def _flat(values: Array, dtype: DTypeLike) -> Array:
 
 
 def _add(op: Add, first: Array, second: Array, dtype: DTypeLike) -> Iterator[Piece]:
-    weights = op.weights.astype(dtype)
+    weights, second = op.weights.astype(dtype), np.broadcast_to(second, op.shape)
     for channels, rows in _regions(op.shape):
         sums = weights[channels, :1] * _flat(first[channels, rows], dtype)
         sums += weights[channels, 1:] * _flat(second[channels, rows], dtype)
@@ -97,9 +99,25 @@ def _add(op: Add, first: Array, second: Array, dtype: DTypeLike) -> Iterator[Pie
 
 
 def _multiply(op: Multiply, first: Array, second: Array, dtype: DTypeLike) -> Iterator[Piece]:
+    second = np.broadcast_to(second, op.shape)
     for channels, rows in _regions(op.shape):
-        factors = second[channels, rows] if second.shape == first.shape else second[channels]
-        yield Piece(channels, rows, _flat(first[channels, rows], dtype) * _flat(factors, dtype))
+        products = np.multiply(first[channels, rows], second[channels, rows], dtype=dtype)
+        yield Piece(channels, rows, _flat(products, dtype))
+
+
+def _mat_mul(op: MatMul, first: Array, second: Array, dtype: DTypeLike) -> Iterator[Piece]:
+    second = np.broadcast_to(second, (*first.shape[:2], op.shape.channels))
+    for rows in spans(op.shape.height, op.shape.channels * op.shape.width):
+        weights, operands = second[:, rows].transpose(1, 2, 0), first[:, rows].transpose(1, 0, 2)
+        sums = weights.astype(dtype) @ operands.astype(dtype)
+        yield Piece(EVERY, rows, _flat(sums.transpose(1, 0, 2), dtype))
+
+
+def _reduce(op: Reduce, source: Array, dtype: DTypeLike) -> Iterator[Piece]:
+    for rows in spans(op.shape.height, len(source) * op.shape.width):
+        values = _flat(source[:, rows], dtype)
+        sums = values.max(axis=0) if op.kind == "max" else np.square(values).sum(axis=0)
+        yield Piece(EVERY, rows, sums[None])
 
 
 def _warp(op: Warp, source: Array, theta: Array | None, dtype: DTypeLike) -> Iterator[Piece]:
@@ -131,6 +149,10 @@ def pieces(op: Layer, sources: Sequence[Array]) -> Iterator[Piece]:
             return _add(op, first, sources[1], dtype)
         case Multiply():
             return _multiply(op, first, sources[1], dtype)
+        case MatMul():
+            return _mat_mul(op, first, sources[1], dtype)
+        case Reduce():
+            return _reduce(op, first, dtype)
         case Warp():
             return _warp(op, first, sources[1] if len(sources) > 1 else None, dtype)
     raise TypeError(f"{type(op).__name__} has no accumulator")

@@ -59,6 +59,19 @@ def gelu_tanh(x: Array) -> Array:
     return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
+def exp(x: Array) -> Array:
+    return np.exp(x)
+
+
+def log(x: Array) -> Array:
+    return np.log(x)
+
+
+def power(x: Array, exponent: float, gain: float, floor: float) -> Array:
+    """Roots and reciprocals. `floor` is -inf where the model has none."""
+    return gain * np.maximum(x, floor) ** exponent
+
+
 FUNCTIONS: dict[str, Callable[..., Array]] = {
     "identity": identity,
     "clip": clip,
@@ -71,6 +84,9 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "mish": mish,
     "gelu": gelu,
     "gelu_tanh": gelu_tanh,
+    "exp": exp,
+    "log": log,
+    "power": power,
 }
 
 

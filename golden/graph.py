@@ -6,7 +6,7 @@ makes it.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,14 +99,35 @@ class MaxPool(Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Add(Layer):
-    """A weighted sum of two tensors of one shape. Weights are [channels, 2], in the order of the sources."""
+    """A weighted sum of two tensors. Weights are [channels, 2], in the order of the sources.
+
+    The second source broadcasts: each of its three sizes is the first's, or 1.
+    """
 
     weights: Array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Multiply(Layer):
-    """A product of two tensors. The second has the first's shape, or is [channels, 1, 1]."""
+    """A product of two tensors. The second broadcasts, as in Add."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MatMul(Layer):
+    """A matrix product for each row: out[n, row, m] is the sum over k of first[k, row, m] * second[k, row, n].
+
+    A second source of one row serves every row. k has at most MAX_PRODUCT_TERMS values.
+    """
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reduce(Layer):
+    """One channel from all the channels of each pixel. "squares" sums at most MAX_PRODUCT_TERMS of them.
+
+    A plain or weighted sum of channels is a Conv.
+    """
+
+    kind: Literal["max", "squares"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -145,6 +166,34 @@ class Upsample(View):
     """Repeats each pixel a whole number of times down and across."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Move(Op):
+    """A rearrangement that loads carry out. Values that it brings into one channel must share a format."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Gather(Move):
+    """Picks memory words, each a block of channels of one pixel. A value keeps its lane.
+
+    `words` is [blocks, height, width]. It counts through the first source's words in that same order of axes,
+    and on through the other sources'. No channel may come from the lanes that pad a source's last block.
+    """
+
+    words: Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transpose(Move):
+    """Swaps channels and columns."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Constant(Op):
+    """A tensor that is stored with the weights. It has no sources."""
+
+    values: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     inputs: dict[str, Shape]
@@ -167,6 +216,8 @@ class OutputStage:
     high: int
     table: Array | None = None
     """[segments, 2]: the value at the start of each segment, and its rise across the segment."""
+    companded: bool = False
+    """The table's segments double in length with each octave of the wide value."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from accelc.golden.graph import Array, OutputStage
-from accelc.golden.widths import TABLE_FRACTION_BITS, TABLE_INDEX_BITS, WIDE_BITS, WORD_BITS
+from accelc.golden.widths import OCTAVE_BITS, TABLE_FRACTION_BITS, TABLE_INDEX_BITS, WIDE_BITS, WORD_BITS
 
 WORD_MIN, WORD_MAX = -(1 << WORD_BITS - 1), (1 << WORD_BITS - 1) - 1
 WIDE_MIN, WIDE_MAX = -(1 << WIDE_BITS - 1), (1 << WIDE_BITS - 1) - 1
@@ -11,6 +11,18 @@ SEGMENTS = 1 << TABLE_INDEX_BITS
 SEGMENT_LENGTH = 1 << TABLE_FRACTION_BITS
 TABLE_REACH = SEGMENTS * SEGMENT_LENGTH // 2
 """The table covers wide values from -TABLE_REACH up to TABLE_REACH - 1."""
+MANTISSA_BITS = TABLE_INDEX_BITS + TABLE_FRACTION_BITS - 1 - OCTAVE_BITS
+LINEAR_BITS = WIDE_BITS - (1 << OCTAVE_BITS)
+"""Wide values of up to this many bits make a companded table's first octave."""
+
+
+def compand(wide: Array) -> Array:
+    """Each wide value as a small float: sign, octave and mantissa. Keeps their order."""
+    sign = wide >> WIDE_BITS
+    size = (wide ^ sign).astype(np.int64)
+    octave = np.maximum(np.frexp(size)[1] - LINEAR_BITS, 0)
+    mantissa = size << MANTISSA_BITS >> LINEAR_BITS + np.maximum(octave - 1, 0)
+    return np.asarray((octave << MANTISSA_BITS | mantissa & (1 << MANTISSA_BITS) - 1) ^ sign, np.int32)
 
 
 def look_up(table: Array, wide: Array) -> Array:
@@ -46,7 +58,7 @@ def finish(sums: Array, bias: Array, stage: OutputStage, channels: slice = slice
     wide = np.clip(shifted, WIDE_MIN, WIDE_MAX, out=shifted).astype(np.int32)
     result = np.clip(wide, stage.low, stage.high)
     if stage.table is not None:
-        result += look_up(stage.table, wide)
+        result += look_up(stage.table, compand(wide) if stage.companded else wide)
     post_shift = by_channel(stage.post_shift, np.int32)
     if post_shift.any():
         result += 1 << post_shift >> 1
