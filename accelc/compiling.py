@@ -1,11 +1,10 @@
 """`accelc compile`."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from accelc.boards.board import Board, load_board
+from accelc.boards.board import select_board
 from accelc.compiler.build import Build, BuiltPart, check_destination, write_build
 from accelc.compiler.driver import Job, run_stages
 from accelc.compiler.frontend.onnx_file import InputShapes
@@ -15,21 +14,15 @@ from accelc.compiler.report import CompileReport
 from accelc.compiler.schedule.network import Engines
 from accelc.core_cache import core_verilog, preparing
 from accelc.errors import InputError
-from accelc.hw.architecture import load_architecture
 
 PathLike = str | os.PathLike[str]
 
 USABLE_SQNR_DB = 20.0
 
 
-def select_board(name: str, arch: PathLike | None) -> Board:
-    board = load_board(name)
-    return board if arch is None else replace(board, architecture=load_architecture(Path(arch)))
-
-
 def compile_model(
     model: PathLike,
-    board: str = "ax7z020",
+    board: PathLike = "ax7z020",
     output: PathLike = "build",
     *,
     calib: Source | None = None,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from accelc.compiling import select_board
+from accelc.boards.board import select_board
 from accelc.errors import InputError
 from accelc.models.ecsmv3_layout import ATTENTIONS
 from accelc.models.export import check_width, require_torch

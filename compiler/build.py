@@ -5,12 +5,12 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from accelc.boards.board import Board, load_board
+from accelc.boards.board import Board, load_board, parse_board
 from accelc.compiler.chain import Part
 from accelc.compiler.files import scratch_folder, write_text
 from accelc.compiler.frontend.model import InputPort, OutputPort
@@ -151,6 +151,7 @@ def _manifest(build: Build, report: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "accelc": version("accelc"),
         "board": build.board.name,
+        "board_file": build.board.text,
         "architecture": asdict(build.board.architecture),
         "core_id": build.board.architecture.identifier,
         "image_options": build.options.given,
@@ -248,7 +249,10 @@ def _read_part(folder: Path, manifest: dict[str, Any], number: int, entry: dict[
 def _read(folder: Path, manifest: dict[str, Any]) -> Build:
     entries = enumerate([manifest, *manifest.get("later_programs", ())], 1)
     parts = tuple(_read_part(folder, manifest, number, entry) for number, entry in entries)
-    board = replace(load_board(manifest["board"]), architecture=Architecture(**manifest["architecture"]))
+    name, architecture = manifest["board"], Architecture(**manifest["architecture"])
+    # Older builds hold only the name of a shipped board.
+    text = manifest.get("board_file")
+    board = load_board(name, architecture) if text is None else parse_board(name, text, architecture)
     ranges = {entry["port"]["name"]: entry["range"] for entry in manifest["inputs"]}
     return Build(folder, board, parts, ImageOptions(**manifest["image_options"]), ranges)
 

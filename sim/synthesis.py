@@ -14,7 +14,8 @@ from typing import Any
 
 import click
 
-from accelc.boards.board import Board, Resources, load_board
+from accelc.boards.board import Board, load_board
+from accelc.boards.resources import Resources
 from accelc.errors import AccelcError, InputError
 from accelc.sim.cache import cached, digest
 from accelc.sim.lut_ram_timing import LUT_RAMS, TIMED_SUFFIX, timed_library
@@ -50,10 +51,7 @@ class SynthesisReport:
     @property
     def failures(self) -> tuple[str, ...]:
         """Each column that is over budget, and each broken rule."""
-        budget = asdict(self.budget)
-        over = {column: used for column, used in asdict(self.used).items() if used > budget[column]}
-        excesses = [f"{column} is {used:g}, over {budget[column]:g}" for column, used in over.items()]
-        return (*excesses, *self.broken_rules)
+        return (*self.used.excesses(self.budget), *self.broken_rules)
 
     @property
     def fits(self) -> bool:

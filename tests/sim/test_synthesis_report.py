@@ -73,7 +73,8 @@ def test_resources_and_paths(tmp_path):
     assert report.worst_fan_outs[0].net.startswith("read_at[")
     assert report.describe().endswith("\nfits")
 
-    tight = replace(BOARD, budget=replace(BOARD.budget, dsp=0, logic_delay_ns=2.0))
+    hurried = replace(BOARD.architecture, clock_mhz=250)
+    tight = replace(BOARD, chip=replace(BOARD.chip, dsp=0), architecture=hurried)
     over = report_of(EVERY_KIND, tmp_path, tight).as_json()
     assert not over["fits"]
     assert [failure.split()[0] for failure in over["failures"]] == ["dsp", "logic_delay_ns"]
