@@ -1,17 +1,28 @@
-"""The array's instructions, weight stream and timing for one tile of a dense convolution."""
+"""The array's instructions, weight stream and timing for one tile of a convolution or a product."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accelc.compiler.schedule.buffers import Box, Buffer, chunked
 from accelc.compiler.schedule.stage_parameters import activation_fields, channel_words
-from accelc.golden.graph import Array, Conv, Depthwise, OutputStage, Window, WinogradConv
+from accelc.golden.graph import (
+    Array,
+    Conv,
+    Depthwise,
+    Layer,
+    MatMul,
+    OutputStage,
+    Shape,
+    Window,
+    WinogradConv,
+)
 from accelc.golden.widths import BLOCK, POST_SHIFT_BITS
 from accelc.hw.architecture import WORD_BYTES, Architecture
 from accelc.hw.isa.array import SHORTEST_PASS, WEIGHT_WORDS_PER_BLOCK, WINOGRAD_ROWS
 from accelc.hw.isa.common import CHANNEL_BITS
 from accelc.hw.isa.encoding import Fields
+from accelc.hw.layout import blocks_of
 
 PARAMETER_WORDS = BLOCK * CHANNEL_BITS // 8 // WORD_BYTES
 TILE_OUTPUTS = 4
@@ -36,6 +47,8 @@ class Work(NamedTuple):
     """Cycles that the drain still needs when the array has finished."""
     drain_slack: int = 0
     """Cycles that the drain can fall behind before the array has to wait."""
+    weight_runs: int = 1
+    """Separate runs of words in DDR that the weights come from."""
 
     @property
     def occupancy(self) -> int:
@@ -54,23 +67,30 @@ def winograd_positions(rows: int, columns: int, joined: bool) -> tuple[int, int]
     return each, each * -(-rows // 2) + (2 if joined else 0)
 
 
-def _pass_cycles(pixels: int, blocks: int) -> int:
-    return max(pixels + (SHORTEST_PASS if pixels < SHORTEST_PASS else 0), WEIGHT_WORDS_PER_BLOCK * blocks + 1)
+def _pass_cycles(pixels: int, weight_words: int) -> int:
+    return max(pixels + (SHORTEST_PASS if pixels < SHORTEST_PASS else 0), weight_words + 1)
 
 
 def direct_work(architecture: Architecture, pixels: int, taps: int, blocks: int) -> Work:
-    passes, groups = (
-        -(-taps // 2),
-        [len(group) for group in chunked(range(blocks), architecture.array_blocks)],
-    )
+    return _passes_work(architecture, pixels, -(-taps // 2), WEIGHT_WORDS_PER_BLOCK, blocks)
+
+
+def product_work(architecture: Architecture, pixels: int, input_blocks: int, blocks: int) -> Work:
+    groups = -(-blocks // architecture.array_blocks)
+    work = _passes_work(architecture, pixels, input_blocks, BLOCK, blocks)
+    return work._replace(weight_runs=groups * (input_blocks + 1))
+
+
+def _passes_work(architecture: Architecture, pixels: int, passes: int, words: int, blocks: int) -> Work:
+    """Each pass takes `words` of weights for each block of outputs."""
+    groups = [len(group) for group in chunked(range(blocks), architecture.array_blocks)]
     cycles = [
-        (passes - 1) * _pass_cycles(pixels, size)
-        + max(pixels, (WEIGHT_WORDS_PER_BLOCK + PARAMETER_WORDS) * size + 1)
+        (passes - 1) * _pass_cycles(pixels, words * size) + max(pixels, (words + PARAMETER_WORDS) * size + 1)
         for size in groups
     ]
     return Work(
         cycles=sum(cycles),
-        weight_words=blocks * (passes * WEIGHT_WORDS_PER_BLOCK + PARAMETER_WORDS),
+        weight_words=blocks * (passes * words + PARAMETER_WORDS),
         drain_cycles=pixels * blocks,
         drain_after=cycles[0] - pixels,
         drain_tail=pixels * (groups[-1] - 1),
@@ -81,7 +101,8 @@ def direct_work(architecture: Architecture, pixels: int, taps: int, blocks: int)
 def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: int, blocks: int) -> Work:
     pairs, cycles = -(-taps // 2), []
     for group in chunked(range(blocks), architecture.array_blocks):
-        one_pass, drain_row = _pass_cycles(tiles, len(group)), TILE_TERMS * len(group) * tiles
+        one_pass = _pass_cycles(tiles, WEIGHT_WORDS_PER_BLOCK * len(group))
+        drain_row = TILE_TERMS * len(group) * tiles
         four_passes = max(2 * positions, 4 * one_pass)
         # Two rows of results nearly fill the ring, so each further one waits for the drain to free a row.
         spare = min(4 * tiles, architecture.accumulator_depth - 8 * tiles)
@@ -122,9 +143,50 @@ def weight_bytes(
         excess = _excess(pairs)[:, None, None]
         passes = pairs.reshape(len(pairs), -1, 2 * BLOCK)
 
+    stream = []
+    for group, parameters in zip(
+        chunked(range(len(weights)), architecture.array_outputs),
+        _group_parameters(op, stage, architecture, blocks, excess),
+        strict=True,
+    ):
+        stream += [parameters, passes[group.start : group.stop][::-1].swapaxes(0, 1).tobytes()]
+    return b"".join(stream)
+
+
+def product_weights(
+    op: MatMul, stage: OutputStage, architecture: Architecture, second: Shape, row: int, blocks: range
+) -> list[bytes | Fields]:
+    """The WEIGHTS instructions for these blocks of outputs in this row of the product, in order.
+
+    Bytes are constants to stream. Fields are a whole instruction, whose offset counts from the second source.
+    """
+    inputs = blocks_of(second.channels)
+    row_start = (row if second.height > 1 else 0) * inputs * second.width
+    columns = range(second.width)[blocks.start * BLOCK : blocks.stop * BLOCK]
+    instructions: list[bytes | Fields] = []
+    for group, parameters in zip(
+        chunked(columns, architecture.array_outputs),
+        _group_parameters(op, stage, architecture, blocks),
+        strict=True,
+    ):
+        memory = {
+            "offset": row_start + group.start,
+            "last_word": len(group) - 1,
+            "last_run": inputs - 1,
+            "run_step": second.width,
+        }
+        instructions += [parameters, {"memory": memory}]
+    return instructions
+
+
+def _group_parameters(
+    op: Layer, stage: OutputStage, architecture: Architecture, blocks: range, excess: Array | int = 0
+) -> list[bytes]:
+    """The CHANNEL records of each group. `excess` is [outputs, rows of a tile, columns of a tile]."""
+    outputs = slice(blocks.start * BLOCK, blocks.stop * BLOCK)
     # The largest shift keeps pad channels out of the count of saturations.
     bias, pre_shift, post_shift = (
-        np.pad(values[outputs], (0, len(weights) - len(given)), constant_values=pad)[:, None, None]
+        np.pad(values[outputs], (0, -len(values[outputs]) % BLOCK), constant_values=pad)[:, None, None]
         for values, pad in (
             (op.bias, 0),
             (stage.pre_shift, 0),
@@ -132,12 +194,11 @@ def weight_bytes(
         )
     )
     channels = channel_words(bias - excess, pre_shift, post_shift)
-    stream = []
-    for group in chunked(range(len(weights)), architecture.array_outputs):
-        records = channels[group.start : group.stop].reshape(-1, BLOCK, *channels.shape[1:])
-        stream.append(records.transpose(2, 0, 3, 1).tobytes())
-        stream.append(passes[group.start : group.stop][::-1].swapaxes(0, 1).tobytes())
-    return b"".join(stream)
+    records = channels.reshape(-1, BLOCK, *channels.shape[1:])
+    return [
+        records[group.start : group.stop].transpose(2, 0, 3, 1).tobytes()
+        for group in chunked(range(len(records)), architecture.array_blocks)
+    ]
 
 
 def _paired(taps: Array) -> Array:
@@ -152,13 +213,27 @@ def _excess(pairs: Array) -> Array:
     return excess
 
 
-def array_instruction(op: Conv | Depthwise, tile: Box, needed: Box, source: Buffer) -> Fields:
-    """`needed` is the part of the source that the tile reads."""
-    down, across = op.window
+def array_instruction(
+    op: Conv | Depthwise | MatMul, tile: Box, needed: Box, source: Buffer, source_shape: Shape | None = None
+) -> Fields:
+    """`needed` is the part of the first source that the tile reads. A MatMul needs that source's shape."""
+    if not isinstance(op, MatMul):
+        return _sweeps(op, op.window, tile, needed, source)
+    assert source_shape is not None
+    outputs = min(op.shape.channels, tile.blocks.stop * BLOCK)
+    return _sweeps(op, Window(), tile, needed, source) | {
+        "product": 1,
+        "pad_inputs": -source_shape.channels % BLOCK,
+        "pad_outputs": -outputs % BLOCK,
+    }
+
+
+def _sweeps(op: Layer, window: Window, tile: Box, needed: Box, source: Buffer) -> dict[str, Any]:
+    down, across = window
     y, x = tile.rows.start * down.stride - down.pad, tile.columns.start * across.stride - across.pad
     winograd = isinstance(op, WinogradConv)
     if winograd:
-        joined = joins_rows(op.window, needed.columns.stop, tile.columns)
+        joined = joins_rows(window, needed.columns.stop, tile.columns)
         columns, positions = winograd_positions(len(tile.rows), len(tile.columns), joined)
         pixels, stride_y = -(-len(tile.rows) // 2) * -(-len(tile.columns) // 2), 2
     else:
@@ -195,7 +270,7 @@ def array_instruction(op: Conv | Depthwise, tile: Box, needed: Box, source: Buff
 
 
 def drain_instruction(
-    op: Conv | Depthwise, stage: OutputStage, architecture: Architecture, tile: Box, to: Buffer
+    op: Layer, stage: OutputStage, architecture: Architecture, tile: Box, to: Buffer
 ) -> Fields:
     side = 2 if isinstance(op, WinogradConv) else 1
     rows, columns = -(-len(tile.rows) // side), -(-len(tile.columns) // side)
