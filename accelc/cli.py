@@ -19,7 +19,7 @@ from accelc.command import (
 )
 from accelc.models.networks import NETWORKS
 from accelc.monitor_command import monitor
-from accelc.training_commands import TRAINING_COMMANDS
+from accelc.training_commands import TRAINING_COMMANDS, shape_options
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -136,6 +136,7 @@ def _size(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int,
 @click.option("--keep", type=float, help="Prune to this share of the channels.")
 @click.option("--size", metavar="SIDE|HxW", callback=_size, help="Of the input.")
 @click.option("--width", default=1.0, show_default=True, help="Scale every layer's channels.")
+@shape_options
 @click.option("--seed", default=0, show_default=True, help="Of the weights.")
 @click.option("--calib", type=PATH, help="Images for a checkpoint's ranges.  [default: its training data]")
 @click.option("--float16", is_flag=True, help="Store a checkpoint's weights in half the bytes.")

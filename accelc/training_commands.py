@@ -28,6 +28,16 @@ def _defaults(name: str) -> str:
     return "" if new is None else f"  [default: {new}{f'; {tuned} to fine-tune' * (tuned != new)}]"
 
 
+def shape_options(command: Command) -> Command:
+    for option in (
+        click.option("--blocks", type=int, help="kpa-vit's attention blocks of each kind.  [default: 1]"),
+        click.option("--heads", type=int, help="kpa-vit's heads in each attention block.  [default: 4]"),
+        click.option("--scale", metavar="n|s|m|l", help="msam-yolov5's size.  [default: n]"),
+    ):
+        command = option(command)
+    return command
+
+
 def trains(folder: str) -> Callable[[Command], Command]:
     """The options of every command that trains. Those that are not given are left to the API."""
 

@@ -6,10 +6,12 @@ from pathlib import Path
 from accelc.compiler.files import replacing
 from accelc.errors import InputError
 from accelc.models.networks import NETWORKS, Network
+from accelc.models.shape_options import checked_shape
 
 __all__ = ["NETWORKS", "export_model"]
 
 LARGEST_SIDE = 4096
+LARGEST_SIDE_WITH_PARTS = 448
 LARGEST_WIDTH = 4
 TORCH_EXTRA = ("torch", "onnxscript", "safetensors", "huggingface_hub")
 
@@ -24,14 +26,19 @@ def export_model(
     seed: int = 0,
     calib: Path | str | None = None,
     float16: bool = False,
+    scale: str | None = None,
+    heads: int | None = None,
+    blocks: int | None = None,
 ) -> Path:
     """`name` is a network's or a checkpoint's. `size` is a side or (height, width).
 
     For a network, `width` scales every layer's channels, and `keep` prunes. For a checkpoint, `calib` names
-    the images whose ranges are stored, and `float16` halves the stored weights.
+    the images whose ranges are stored, and `float16` halves the stored weights. `scale` is msam-yolov5's
+    size, from n to l. `heads` and `blocks` shape kpa-vit.
     """
     name = str(name)
     network = NETWORKS.get(name.lower())
+    shape = {"scale": scale, "heads": heads, "blocks": blocks}
     if network is None:
         if not (Path(name).suffix or Path(name).exists()):
             raise InputError(
@@ -39,13 +46,14 @@ def export_model(
             )
         if keep is not None or width != 1 or seed:
             raise InputError("a checkpoint has its own weights: leave out --keep, --width and --seed")
+        checked_shape("a checkpoint", shape)
         return _export_checkpoint(
             Path(name), Path(path), size, None if calib is None else Path(calib), float16
         )
     if calib is not None or float16:
         raise InputError("--calib and --float16 are for a checkpoint: leave them out")
     sides = _input_size(name, network, size)
-    widths = _widths(name, network, width, keep)
+    widths = _widths(name, network, width, keep) | checked_shape(name.lower(), shape)
     if not 0 <= seed < 2**64:
         raise InputError(f"seed is {seed}: give a number from 0 to 2^64 - 1")
     path = Path(path)
@@ -71,6 +79,8 @@ def _export_checkpoint(
         raise InputError(f"-o would overwrite the checkpoint {source}: name an .onnx file")
     detector = checkpoint.detector
     sides = _input_size(detector.name, detector.network, detector.size if size is None else size)
+    if "parts" in detector.network.inputs and sides != (detector.size, detector.size):
+        raise InputError(f"this {detector.name} has weights for {detector.size} pixels: leave out --size")
     with replacing(path) as partial:
         partial.write_bytes(exported(checkpoint, sides, calib, float16).SerializeToString())
     return path
@@ -86,9 +96,18 @@ def check_width(width: float) -> None:
         raise InputError(f"width is {width}: give a factor above 0 and up to {LARGEST_WIDTH}")
 
 
+def check_parts(name: str, network: Network, sides: tuple[int, int]) -> None:
+    if "parts" in network.inputs and max(sides) > LARGEST_SIDE_WITH_PARTS:
+        raise InputError(
+            f"{name} cannot take {sides[0]}x{sides[1]}: attention grows with the square of the number of "
+            f"parts, so give sides of up to {LARGEST_SIDE_WITH_PARTS}"
+        )
+
+
 def _input_size(name: str, network: Network, size: int | tuple[int, int] | None) -> tuple[int, int]:
     size = network.size if size is None else size
     sides = (size, size) if isinstance(size, int) else size
+    check_parts(name, network, sides)
     if not all(0 < side <= LARGEST_SIDE and side % network.size_multiple == 0 for side in sides):
         rule = f"a multiple of {network.size_multiple}" if network.size_multiple > 1 else "from 1"
         raise InputError(

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import onnx
 import torch
@@ -19,11 +20,14 @@ OPSET = 20
 """The first with AffineGrid."""
 
 
-def random_network(network: Network, size: tuple[int, int], seed: int, **widths: float) -> nn.Module:
+def random_network(network: Network, size: tuple[int, int], seed: int, **widths: Any) -> nn.Module:
+    if "parts" in network.inputs:
+        widths["size"] = size
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         module: nn.Module = importlib.import_module(network.module).build(**widths)
-        fit_random_weights(module, size, torch.tensor(network.mean), torch.tensor(network.std))
+        mean, std = torch.tensor(network.mean), torch.tensor(network.std)
+        fit_random_weights(module, size, mean, std, len(network.inputs))
     return module
 
 
@@ -33,8 +37,8 @@ def to_onnx(
     with _quiet_exporter():
         program = torch.onnx.export(
             module,
-            (torch.zeros(1, 3, *size),),
-            input_names=["image"],
+            tuple(torch.zeros(1, 3, *size) for _ in network.inputs),
+            input_names=list(network.inputs),
             output_names=list(network.outputs),
             opset_version=OPSET,
             optimize=optimize,

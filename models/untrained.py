@@ -24,7 +24,9 @@ def textures(count: int, height: int, width: int) -> Tensor:
 
 
 @torch.no_grad()
-def fit_random_weights(network: nn.Module, size: tuple[int, int], mean: Tensor, std: Tensor) -> None:
+def fit_random_weights(
+    network: nn.Module, size: tuple[int, int], mean: Tensor, std: Tensor, inputs: int = 1
+) -> None:
     """Draws what training would set, fits BatchNorm to textures, and leaves evaluation mode on."""
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
@@ -34,6 +36,8 @@ def fit_random_weights(network: nn.Module, size: tuple[int, int], mean: Tensor, 
         elif isinstance(module, EcsNet):
             weight = module.transform.weight
             weight.normal_(std=WARP_STRENGTH / weight.shape[1] ** 0.5)
-    height, width = (min(side, LARGEST_FITTING_SIDE) for side in size)
-    network.train()((textures(FITTING_IMAGES, height, width) - mean.view(3, 1, 1)) / std.view(3, 1, 1))
+    # A network with key parts takes its own size alone.
+    height, width = size if inputs > 1 else (min(side, LARGEST_FITTING_SIDE) for side in size)
+    images = (textures(FITTING_IMAGES, height, width) for _ in range(inputs))
+    network.train()(*((pixels - mean.view(3, 1, 1)) / std.view(3, 1, 1) for pixels in images))
     network.eval()
