@@ -14,7 +14,9 @@ class Unit(enum.IntEnum, shape=3):
     STORE = 5
 
 
-class Fault(enum.IntEnum, shape=3):
+class Fault(enum.IntEnum, shape=4):
+    """What ended a frame early. The core then starts no burst, and ends those under way without writing."""
+
     NONE = 0
     ILLEGAL_INSTRUCTION = 1
     FETCH_ERROR = 2
@@ -22,6 +24,10 @@ class Fault(enum.IntEnum, shape=3):
     READ_DECERR = 4
     WRITE_SLVERR = 5
     WRITE_DECERR = 6
+    OUT_OF_BOUNDS = 7
+    """A burst would have left the SIZE bytes from BASE. It was not sent."""
+    TIMEOUT = 8
+    """CYCLES reached CYCLE_LIMIT. The faulty unit is the first that had not finished."""
 
 
 class Register(enum.IntEnum):
@@ -35,6 +41,10 @@ class Register(enum.IntEnum):
     """DDR address of the build's memory image, a multiple of 4096."""
     CYCLES = 0x14
     SATURATIONS = 0x18
+    SIZE = 0x1C
+    """Bytes of the memory image, a multiple of 16. It resets to 0, which refuses every burst."""
+    CYCLE_LIMIT = 0x20
+    """Ends a frame that takes this long. It resets to 2**32 - 1 and applies at once, so 0 stops a frame."""
     BUSY = 0x40
     """One word for each Unit: cycles in which it did work."""
     STALLED = 0x60

@@ -83,6 +83,8 @@ async def frame(dut: Any) -> None:
 
 async def _run(dut: Any, host: AxiLiteMaster, image: Image, limit: int) -> Report:
     await host.write_dword(Register.BASE, BASE)
+    await host.write_dword(Register.SIZE, len(image.contents))
+    await host.write_dword(Register.CYCLE_LIMIT, min(limit, 2**32 - 1))
     await host.write_dword(Register.INTERRUPT_ENABLE, 1)
     await host.write_dword(Register.CONTROL, field_mask(CONTROL, "start"))
     start = _cycle()

@@ -42,6 +42,7 @@ REPORTED_REGISTERS = (
     Register.STATUS.value,
     Register.CYCLES.value,
     Register.SATURATIONS.value,
+    Register.SIZE.value,
     *(first + 4 * unit for first in (Register.BUSY, Register.STALLED) for unit in Unit),
 )
 

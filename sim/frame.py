@@ -4,10 +4,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from amaranth.lib import data
+
 from accelc.boards.board import Board
 from accelc.errors import CheckFailed, InputError
+from accelc.hw.isa.encoding import decode
 from accelc.hw.registers import STATUS, Fault, Register, Unit
-from accelc.sim.core_ports import field_mask
 from accelc.sim.harness_backend import run_harness
 from accelc.sim.request import BASE, IMAGE_FILE, RESULT_FILE, TRACE_FILE, Report, Request, Stress
 from accelc.sim.trace import Trace, parse_trace
@@ -19,6 +21,8 @@ COUNTER_TOLERANCE = 16
 """The core's own count may differ from the harness's by the registers between it and the ports."""
 EVERY_CYCLE = range(2**62)
 UNSTRESSED = Stress()
+UNGUARDED_STATUS = data.StructLayout(STATUS.members | {"fault": 3})
+"""Of a core that has no SIZE register. Older builds carry one."""
 
 
 @dataclass(frozen=True)
@@ -102,12 +106,12 @@ def _check_ending(report: Report) -> None:
     if "violation" in report:
         raise CheckFailed(f"the core broke a rule of its buses: {report['violation']}")
     cycles = int(report["cycles"])
-    word = _register(report, Register.STATUS)
-    status = {name: (word & field_mask(STATUS, str(name))) >> field.offset for name, field in STATUS}
-    if status["fault"]:
+    layout = STATUS if _register(report, Register.SIZE) else UNGUARDED_STATUS
+    status = decode(layout, _register(report, Register.STATUS))
+    if status["fault"] not in (Fault.NONE, Fault.TIMEOUT):
         fault, unit = Fault(status["fault"]).name, Unit(status["faulty_unit"]).name
         raise CheckFailed(f"the core stopped with fault {fault} in unit {unit} after {cycles:,} cycles")
-    if report["ending"] != "done":
+    if report["ending"] != "done" or status["fault"]:
         units = ", ".join(unit.name for unit in Unit if status["unfinished"] >> unit & 1) or "none"
         symptom = "made no more progress" if report["ending"] == "stuck" else "passed its cycle limit"
         raise CheckFailed(f"the frame {symptom} after {cycles:,} cycles; unfinished units: {units}")

@@ -24,9 +24,14 @@ class Response(enum.IntEnum, shape=2):
     DECERR = 3
 
 
-def response_fault(valid: Value, response: Value, slave_error: Fault, decode_error: Fault) -> Value:
-    error = Mux(response == Response.DECERR, decode_error, slave_error)
-    return Mux(valid & (response >= Response.SLVERR), error, Fault.NONE)
+ANSWER = data.StructLayout({"response": 2, "refused": 1})
+"""`refused` needs no valid bit: the oldest unanswered burst would leave the image, and is not sent."""
+
+
+def response_fault(valid: Value, answer: data.View, slave_error: Fault, decode_error: Fault) -> Value:
+    error = Mux(answer.response == Response.DECERR, decode_error, slave_error)
+    reported = Mux(valid & (answer.response >= Response.SLVERR), error, Fault.NONE)
+    return Mux(answer.refused, Fault.OUT_OF_BOUNDS, reported)
 
 
 def _channel(prefix: str, flow: wiring.Flow, **widths: int) -> dict[str, wiring.Member]:
@@ -60,7 +65,7 @@ BURST = data.StructLayout({"offset": OFFSET_BITS, "last_word": BURST_WORD_BITS, 
 REQUEST = wiring.Signature({"valid": Out(1), "burst": Out(BURST), "ready": In(1)})
 """Unlike a stream's payload, a request may be withdrawn before it is taken."""
 
-BEAT = wiring.Signature({"valid": Out(1), "data": Out(BEAT_BITS), "last": Out(1), "response": Out(2)})
+BEAT = wiring.Signature({"valid": Out(1), "data": Out(BEAT_BITS), "last": Out(1), "response": Out(ANSWER)})
 
 MEMORY_READ = wiring.Signature({"request": Out(REQUEST), "beat": In(BEAT)})
 """Beats come in order and cannot be held up, so a unit asks only for what it has room for."""
@@ -73,7 +78,7 @@ MEMORY_WRITE = wiring.Signature(
         "room": In(1),
         "sent": In(1),
         "answered": In(1),
-        "response": In(2),
+        "response": In(ANSWER),
     }
 )
 """A unit pushes a burst's words once its request is taken. `sent` pulses by word, `answered` by burst."""

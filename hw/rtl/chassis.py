@@ -137,4 +137,5 @@ class Chassis(wiring.Component):
                 channels.append(writing)
         for channel in channels:
             m.d.comb += [channel.gate.open.eq(gate.open), channel.gate.base_page.eq(gate.base_page)]
+            m.d.comb += channel.gate.words.eq(gate.words)
         m.d.comb += gate.quiet.eq(Cat(channel.gate.quiet for channel in channels).all())

@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.hw.registers import CONTROL, STATUS, Fault, Unit
-from accelc.hw.rtl.axi import PAGE_BITS
+from accelc.hw.rtl.axi import OFFSET_BITS, PAGE_BITS
 from accelc.hw.rtl.channels import GATE
 from accelc.hw.rtl.pipeline import delayed
 from accelc.hw.rtl.sequencer import PROGRESS
@@ -18,6 +18,8 @@ FRAME = wiring.Signature(
     {
         "command": Out(CONTROL),
         "base_page": Out(32 - PAGE_BITS),
+        "words": Out(OFFSET_BITS),
+        "cycle_limit": Out(COUNTER_BITS),
         "status": In(STATUS),
         "cycles": In(COUNTER_BITS),
         "saturations": In(COUNTER_BITS),
@@ -54,6 +56,7 @@ class Controller(wiring.Component):
                 self.idle.eq(0),
                 self.gate.open.eq(1),
                 self.gate.base_page.eq(frame.base_page),
+                self.gate.words.eq(frame.words),
             ]
         with m.Elif(self.gate.open):
             m.d.sync += status.unfinished.eq(unfinished)
@@ -62,8 +65,11 @@ class Controller(wiring.Component):
         with m.Elif(status.busy & self.gate.quiet):
             m.d.sync += [status.busy.eq(0), status.done.eq(1), self.idle.eq(1)]
 
+        expired = delayed(m, status.busy & (frame.cycles >= frame.cycle_limit), reset=True)
         # A fault that comes with the last answer is recorded here before the gate is seen to be quiet.
         with m.If(status.busy & (status.fault == Fault.NONE)):
+            for unit in reversed(Unit):
+                self._record(m, unit, expired & status.unfinished[unit], Fault.TIMEOUT)
             for unit in Unit:
                 self._record(m, unit, self.progress[unit].illegal, Fault.ILLEGAL_INSTRUCTION)
                 for fault in (self.fetch_faults[unit], self.unit_faults[unit]):

@@ -95,6 +95,8 @@ bool run_frame(System& system, const Arguments& arguments) {
     system.memory.words = load("image.bin");
     system.memory.read_bytes = system.memory.written_bytes = 0;
     system.write_register(REGISTER_BASE, arguments.integer("base"));
+    system.write_register(REGISTER_SIZE, system.memory.words.size() * BEAT_BYTES);
+    system.write_register(REGISTER_CYCLE_LIMIT, std::min<uint64_t>(arguments.integer("cycle_limit"), UINT32_MAX));
     system.write_register(REGISTER_INTERRUPT_ENABLE, 1);
     system.write_register(REGISTER_CONTROL, CONTROL_START);
     const uint64_t start = system.last_register_write;

@@ -104,6 +104,7 @@ class Bench:
         await start_and_reset(dut)
         cocotb.start_soon(bench._watch())
         await bench.host.write_dword(Register.INTERRUPT_ENABLE, 1)
+        await bench.host.write_dword(Register.SIZE, len(bench.image.contents))
         return bench
 
     def __init__(self, dut):

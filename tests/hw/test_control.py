@@ -1,6 +1,16 @@
 import random
 
-from chassis_bench import ARCHITECTURE, BASE, DATA, ENGINES, Bench, case, contiguous, run_on_chassis
+from chassis_bench import (
+    ARCHITECTURE,
+    BASE,
+    DATA,
+    ENGINES,
+    IMAGE_WORDS,
+    Bench,
+    case,
+    contiguous,
+    run_on_chassis,
+)
 from cocotb.triggers import ClockCycles
 
 from accelc.hw.architecture import WORD_BYTES
@@ -52,6 +62,9 @@ async def registers(dut):
     await host.write_dword(0x3C, 0xFFFF_FFFF)
     assert await host.read_dwords(Register.ID, 5) == [ARCHITECTURE.identifier, 0, 0, 1, 0x12AB_5000]
     assert await host.read_dword(0x3C) == 0
+    await host.write_dword(Register.SIZE, 0x8765_432F)
+    await host.write_byte(Register.CYCLE_LIMIT + 1, 0x12)
+    assert await host.read_dwords(Register.SIZE, 2) == [0x8765_4320, 0xFFFF_12FF]
 
 
 @case
@@ -112,12 +125,13 @@ async def counters_count_one_frame(dut):
 
 
 @case
-async def start_and_base_are_ignored_while_busy(dut):
+async def start_base_and_size_are_ignored_while_busy(dut):
     bench = await Bench.start(dut)
     bench.durations[Unit.ARRAY] = 40
     await bench.launch({Unit.ARRAY: [run(Unit.ARRAY, {})] * 20})
     await ClockCycles(dut.clk, 300)
     await bench.host.write_dword(Register.BASE, 0)
+    await bench.host.write_dword(Register.SIZE, 0)
     await bench.command("start")
     status = await bench.status()
     assert (status["busy"], status["done"], status["unfinished"]) == (1, 0, 1 << Unit.ARRAY)
@@ -156,6 +170,44 @@ async def axi_errors_stop_the_core(dut):
     ):
         bench.image.broken = {word}
         await check_fault(bench, traffic(1500) | {Unit.DRAIN: [wait(Unit.LOAD, 0)] * 64}, fault, unit)
+
+
+@case
+async def no_burst_leaves_the_image(dut):
+    bench = await Bench.start(dut)
+    bench.pause_memory(0.2)
+    words = IMAGE_WORDS - 3
+    beyond = bench.image.contents[words * WORD_BYTES :]
+    await bench.host.write_dword(Register.SIZE, words * WORD_BYTES)
+    for unit in (Unit.LOAD, Unit.WEIGHTS, Unit.STORE):
+        for offset in (words - 40, words - 39, 2**28 - 8):
+            fields = contiguous(offset, 40)
+            instruction = run(unit, {"memory": fields["memory"]} if unit == Unit.WEIGHTS else fields)
+            if offset == words - 40:
+                await bench.run({unit: [instruction]})
+            else:
+                await check_fault(bench, traffic(300) | {unit: [instruction]}, Fault.OUT_OF_BOUNDS, unit)
+    assert bench.image.contents.endswith(beyond)
+
+    await bench.host.write_dword(Register.SIZE, (3 * QUEUE_SLOTS + Unit.DRAIN) * CHUNK_BYTES)
+    await bench.launch({Unit.DRAIN: [wait(Unit.LOAD, 0)] * 64})
+    status = await bench.finish()
+    assert (status["fault"], status["faulty_unit"]) == (Fault.OUT_OF_BOUNDS, Unit.DRAIN)
+
+
+@case
+async def the_watchdog_ends_a_deadlock_and_a_store_that_lacks_words(dut):
+    bench = await Bench.start(dut)
+    bench.pause_memory(0.2)
+    await bench.host.write_dword(Register.CYCLE_LIMIT, 600)
+    circle = {Unit.DRAIN: [wait(Unit.VECTOR, 1)], Unit.VECTOR: [wait(Unit.DRAIN, 1)]}
+    await check_fault(bench, circle, Fault.TIMEOUT, Unit.DRAIN)
+    starved = contiguous(RESULTS, 40) | {"scratchpad": contiguous(RESULTS, 3)["scratchpad"]}
+    await bench.launch({Unit.STORE: [run(Unit.STORE, starved)]})
+    assert (await bench.finish())["fault"] == Fault.TIMEOUT
+    assert 600 < await bench.host.read_dword(Register.CYCLES) < 900
+    bench.check_memory({word: bench.image.word(word) for word in range(RESULTS, RESULTS + 3)})
+    await check_healthy(bench)
 
 
 def test_control(tmp_path):

@@ -98,6 +98,7 @@ module accelc_core(PORT_DECLARATIONS);
             'h08: register <= {unfinished, fault >= 5 ? 3'd5 : 3'd0, fault, done, state != IDLE};
             'h14: register <= cycles;
             'h18: register <= sums[0] + sums[1] + sums[2] + sums[3];
+            'h1c: register <= 0;
             'h40: register <= header[0] ? 0 : running;
             default: register <= s_axi_araddr;
         endcase
