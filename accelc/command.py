@@ -97,6 +97,9 @@ IMAGE_OPTIONS = {
     "resize": ("MODE", "stretch, letterbox or letterbox-corner.  [default: stretch]"),
     "decoder": ("NAME", "yolo, yolov5, yolox, ultralytics or classes."),
     "anchors": ("W,H,...", "In input pixels, from the finest head to the coarsest."),
+    "denoise": ("SIZE", "A recursive filter that reaches this many input pixels, such as 2.5; 0 for none."),
+    "retinex": ("S[,S,...]", "MSRCR at these scales in input pixels, such as 15,80,250; 0 for none."),
+    "key_parts": ("SIDE[,IOU]", "Tile the second input with patches around ORB key points, such as 16,0.7."),
 }
 
 
@@ -110,7 +113,7 @@ def takes_image_options(function: Command) -> Command:
 
     decorated: Command = command
     for name, (metavar, text) in reversed(IMAGE_OPTIONS.items()):
-        decorated = click.option(f"--{name}", metavar=metavar, help=text)(decorated)
+        decorated = click.option("--" + name.replace("_", "-"), metavar=metavar, help=text)(decorated)
     return decorated
 
 
@@ -130,6 +133,17 @@ def _input_shapes(
     return shapes
 
 
+board_option = click.option(
+    "--board", required=True, metavar="NAME|FILE", help="ax7z020, pynq-z2 or a board file."
+)
+arch_option = click.option("--arch", type=PATH, help="An architecture file, instead of the board's default.")
+engines_option = click.option(
+    "--engines",
+    type=click.Choice(["auto", "gemm", "winograd"]),
+    default="auto",
+    show_default=True,
+    help="Use Winograd where it wins, nowhere, or wherever it is legal.",
+)
 input_shape_option = click.option(
     "--input-shape",
     "input_shapes",

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from accelc.compiler.build import load_build
 from accelc.compiler.inputs.options import CHOICES, ImageOptions
 from accelc.compiler.inputs.preprocessing import Preprocessor
-from accelc.compiler.inputs.samples import Sample
+from accelc.compiler.inputs.samples import picture_sample
 from accelc.compiler.listings import printable, table
 from accelc.errors import InputError
 from accelc.models.decoders import class_name, detect
@@ -102,10 +102,7 @@ class FrameDetector:
         self.preprocess = Preprocessor(self.build.interface.inputs, self.options)
 
     def __call__(self, frame: Frame) -> list[dict[str, Any]]:
-        values, placement = self.preprocess(frame.picture)
-        sample = Sample(
-            f"frame {frame.number}", {self.preprocess.port.name: values}, frame.picture, placement
-        )
+        sample = picture_sample(f"frame {frame.number}", frame.picture, self.preprocess)
         outputs, saturations = run_sample(self.build, sample, self.backend)
         self.saturations += saturations
         found = detect(outputs, self.preprocess.shape, self.options, sample, self.confidence)

@@ -15,8 +15,17 @@ CHOICES = {
     "decoder": ("yolo", "yolov5", "yolox", "ultralytics", "classes"),
 }
 METADATA_PREFIX = "accelc."
+STEPS = ("denoise", "retinex", "key_parts")
+"""The options that add a step to preprocessing. A single 0 turns off a step that the model records."""
+LARGEST_SCALE, MOST_SCALES = 1000, 8
+PART_SIDES = range(4, 257)
+PART_OVERLAP = 0.7
 
 Numbers = Sequence[float] | float | str
+
+
+def _spelled(option: str) -> str:
+    return option.replace("_", "-")
 
 
 def _numbers(option: str, value: Any) -> tuple[float, ...]:
@@ -32,7 +41,7 @@ def _numbers(option: str, value: Any) -> tuple[float, ...]:
     except ValueError:
         numbers = ()
     if not numbers or not all(map(math.isfinite, numbers)):
-        raise InputError(f"--{option} is {value!r}: give numbers with commas between them")
+        raise InputError(f"--{_spelled(option)} is {value!r}: give numbers with commas between them")
     return numbers
 
 
@@ -50,6 +59,12 @@ class ImageOptions:
     """Width, height, width, ... in input pixels, from the finest head to the coarsest."""
     names: tuple[str, ...] | None = None
     """Of the classes."""
+    denoise: tuple[float, ...] | None = None
+    """The size of the recursive filter, in input pixels."""
+    retinex: tuple[float, ...] | None = None
+    """The scales of MSRCR, in input pixels."""
+    key_parts: tuple[float, ...] | None = None
+    """The side of the patches that tile the model's second input, and the IoU at which one is dropped."""
 
     @property
     def given(self) -> dict[str, Any]:
@@ -60,16 +75,23 @@ class ImageOptions:
         """Whether the range of the model's input is known. A mean left out is 0, and a std left out is 1."""
         return any(value is not None for value in (self.color, self.mean, self.std))
 
+    @property
+    def steps(self) -> dict[str, tuple[float, ...]]:
+        return {name: value for name, value in self.given.items() if name in STEPS}
+
     def over(self, defaults: "ImageOptions") -> "ImageOptions":
-        return replace(defaults, **self.given)
+        turned_off = {name: None for name, value in self.steps.items() if not any(value)}
+        return replace(defaults, **self.given | turned_off)
 
     def describe(self) -> str:
         """The preprocessing, as on the command line, with nothing left implicit."""
-        mean, std = (
-            ",".join(f"{value:g}" for value in values) for values in (self.mean or (0,), self.std or (1,))
+        lists = {"mean": self.mean or (0,), "std": self.std or (1,)} | self.steps
+        mean, std, *steps = (
+            f"--{_spelled(name)} " + ",".join(f"{value:g}" for value in values)
+            for name, values in lists.items()
         )
-        color = f"--color {self.color} " if self.color else ""
-        return f"{color}--mean {mean} --std {std} --resize {self.resize or 'stretch'}"
+        color = [f"--color {self.color}"] if self.color else []
+        return " ".join([*color, mean, std, f"--resize {self.resize or 'stretch'}", *steps])
 
 
 PRESETS = {
@@ -89,6 +111,25 @@ def _choice(option: str, value: str, choices: Sequence[str]) -> str:
     return word
 
 
+def _step(option: str, value: Numbers) -> tuple[float, ...]:
+    numbers = _numbers(option, value)
+    if numbers == (0,):
+        return numbers
+    if option == "key_parts":
+        numbers += (PART_OVERLAP,) * (len(numbers) == 1)
+        valid = len(numbers) == 2 and numbers[0] in PART_SIDES and 0 < numbers[1] <= 1
+        wanted = f"a side from {PART_SIDES[0]} to {PART_SIDES[-1]}, and an IoU above 0 and up to 1"
+    else:
+        most = MOST_SCALES if option == "retinex" else 1
+        valid = len(numbers) <= most and min(numbers) > 0 and max(numbers) <= LARGEST_SCALE
+        wanted = (
+            f"{f'up to {most} scales' if most > 1 else 'a size'} above 0 and up to {LARGEST_SCALE} pixels"
+        )
+    if not valid:
+        raise InputError(f"--{_spelled(option)} is {value!r}: give {wanted}, or 0 for none")
+    return numbers
+
+
 def image_options(
     *,
     preset: str | None = None,
@@ -99,6 +140,9 @@ def image_options(
     decoder: str | None = None,
     anchors: Numbers | None = None,
     names: Sequence[str] | None = None,
+    denoise: Numbers | None = None,
+    retinex: Numbers | None = None,
+    key_parts: Numbers | None = None,
 ) -> ImageOptions:
     """Checked options. Each one that is given overrides the preset's."""
     words = {"color": color, "resize": resize, "decoder": decoder}
@@ -107,12 +151,14 @@ def image_options(
         name: _choice(name, word, CHOICES[name]) for name, word in words.items() if word
     }
     fields |= {name: _numbers(name, value) for name, value in lists.items() if value is not None}
+    steps = zip(STEPS, (denoise, retinex, key_parts), strict=True)
+    fields |= {name: _step(name, value) for name, value in steps if value is not None}
     options = ImageOptions(**fields, names=tuple(map(str, names)) if names else None)
     if options.std and min(options.std) <= 0:
         raise InputError(f"--std is {std!r}: give numbers above 0")
     if options.anchors and (len(options.anchors) % 2 or min(options.anchors) <= 0):
         raise InputError(f"--anchors is {anchors!r}: give pairs of width and height, each above 0")
-    return options.over(PRESETS[_choice("preset", preset, tuple(PRESETS))]) if preset else options
+    return replace(PRESETS[_choice("preset", preset, tuple(PRESETS))], **options.given) if preset else options
 
 
 def class_names(value: object) -> tuple[str, ...] | None:
@@ -130,7 +176,7 @@ def options_from_metadata(metadata: Mapping[str, str]) -> ImageOptions:
     fields: dict[str, Any] = {}
     if metadata.get("author") == "Ultralytics" and metadata.get("task") == "detect":
         fields["preset"] = "ultralytics"
-    for name in ("color", "mean", "std", "resize", "decoder", "anchors"):
+    for name in ("color", "mean", "std", "resize", "decoder", "anchors", *STEPS):
         fields[name] = metadata.get(METADATA_PREFIX + name)
     try:
         fields["names"] = class_names(
@@ -139,6 +185,6 @@ def options_from_metadata(metadata: Mapping[str, str]) -> ImageOptions:
     except (KeyError, ValueError, SyntaxError, TypeError, RecursionError):
         fields["names"] = None
     try:
-        return image_options(**fields)
+        return image_options(**fields).over(ImageOptions())
     except InputError as error:
         raise InputError(f"in the model's metadata, {error}") from error

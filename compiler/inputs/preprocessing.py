@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 
 from accelc.compiler.frontend.model import InputPort
+from accelc.compiler.inputs.filters import filtered
+from accelc.compiler.inputs.key_parts import key_parts
 from accelc.compiler.inputs.options import PRESETS, ImageOptions
 from accelc.errors import InputError
 from accelc.golden.graph import Array
 
 LETTERBOX_GREY = 114
-CONVERSIONS = {"rgb": cv2.COLOR_BGR2RGB, "grey": cv2.COLOR_BGR2GRAY}
 
 
 class Placement(NamedTuple):
@@ -42,17 +43,43 @@ def normalize(pixels: Array, options: ImageOptions) -> Array:
     return np.divide(pixels - mean, std)
 
 
+def with_key_parts(canvas: Array, sides: tuple[int, int], options: ImageOptions) -> list[Array]:
+    """The pixels of each input. `sides` are the second's height and width."""
+    if not options.key_parts:
+        return [canvas]
+    side, overlap = options.key_parts
+    return [canvas, key_parts(canvas, sides, int(side), overlap, LETTERBOX_GREY)]
+
+
+def _check_ports(ports: Sequence[InputPort], options: ImageOptions) -> None:
+    names = ", ".join(repr(port.name) for port in ports)
+    if options.key_parts and len(ports) != 2:
+        raise InputError(
+            f"--key-parts fills the second of two inputs, and the model has {names}: leave it out"
+        )
+    if not options.key_parts and len(ports) > 1:
+        raise InputError(f"the model has several inputs: give an .npz with the arrays {names}")
+    for port in ports:
+        if len(port.shape) != 4 or port.image_shape.channels not in (1, 3):
+            raise InputError(f"the input {port.name!r}, {list(port.shape)}, is no image: give a .npy")
+    if options.key_parts:
+        (image, tiles), side = (port.image_shape for port in ports), options.key_parts[0]
+        if (
+            tiles.channels != image.channels
+            or tiles.height % side
+            or tiles.width % side
+            or side > min(image[1:])
+        ):
+            raise InputError(
+                f"parts of {side:g} pixels from the input {ports[0].name!r}, {list(ports[0].shape)}, cannot "
+                f"tile {ports[1].name!r}, {list(ports[1].shape)}: check --key-parts"
+            )
+
+
 class Preprocessor:
     def __init__(self, ports: Sequence[InputPort], options: ImageOptions) -> None:
-        self.port, self.options = ports[0], options
-        self.shape = self.port.image_shape
-        if len(ports) > 1:
-            names = ", ".join(repr(port.name) for port in ports)
-            raise InputError(f"the model has several inputs: give an .npz with the arrays {names}")
-        if len(self.port.shape) != 4 or self.shape.channels not in (1, 3):
-            raise InputError(
-                f"the input {self.port.name!r}, {list(self.port.shape)}, is no image: give a .npy"
-            )
+        _check_ports(ports, options)
+        self.ports, self.options, self.shape = ports, options, ports[0].image_shape
         color = options.color or ("grey" if self.shape.channels == 1 and options.says_scale else None)
         if color is None:
             raise InputError(
@@ -62,7 +89,7 @@ class Preprocessor:
             )
         if color != "grey" and self.shape.channels == 1:
             raise InputError(f"--color is {color}, but the model's input has one channel: give --color grey")
-        self.conversion = CONVERSIONS.get(color)
+        self.color = color
 
     def _place(self, height: int, width: int) -> Placement:
         if self.options.resize in (None, "stretch"):
@@ -73,12 +100,20 @@ class Preprocessor:
             return Placement(0, 0, width, height)
         return Placement((self.shape.width - width) // 2, (self.shape.height - height) // 2, width, height)
 
-    def __call__(self, picture: Array) -> tuple[Array, Placement]:
-        """`picture` is 8-bit BGR."""
+    def _input(self, port: InputPort, pixels: Array) -> Array:
+        planes = np.moveaxis(np.atleast_3d(pixels), -1, 0)[:: -1 if self.color == "rgb" else 1]
+        every_channel = np.broadcast_to(planes, port.image_shape).astype(np.float32, order="C")
+        return from_planes(port, normalize(every_channel, self.options))
+
+    def __call__(self, picture: Array) -> tuple[dict[str, Array], Placement]:
+        """The model's inputs by name. `picture` is 8-bit BGR."""
         left, top, width, height = placement = self._place(*picture.shape[:2])
-        if self.conversion is not None:
-            picture = cv2.cvtColor(picture, self.conversion)
+        if self.color == "grey":
+            picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
         resized = cv2.resize(picture, (width, height), interpolation=cv2.INTER_LINEAR)
-        pixels = np.full(self.shape, LETTERBOX_GREY, np.float32)
-        pixels[:, top : top + height, left : left + width] = np.moveaxis(np.atleast_3d(resized), -1, 0)
-        return from_planes(self.port, normalize(pixels, self.options)), placement
+        canvas = np.full(self.shape[1:] + picture.shape[2:], LETTERBOX_GREY, np.uint8)
+        canvas[top : top + height, left : left + width] = filtered(resized, self.options)
+        pixels = with_key_parts(canvas, self.ports[-1].image_shape[1:], self.options)
+        return {
+            port.name: self._input(port, own) for port, own in zip(self.ports, pixels, strict=True)
+        }, placement

@@ -10,7 +10,7 @@ import numpy as np
 from accelc.compiler.frontend.model import InputPort
 from accelc.compiler.inputs.arrays import ARRAY_SUFFIXES, finite_floats, load_arrays, split_arrays
 from accelc.compiler.inputs.dataset import DATASET_SUFFIXES, load_dataset
-from accelc.compiler.inputs.generated import generated_image
+from accelc.compiler.inputs.generated import BLANK_SEEDS, generated_image
 from accelc.compiler.inputs.images import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_images, read_frames, read_image
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.inputs.preprocessing import Placement, Preprocessor, from_planes, normalize
@@ -46,15 +46,15 @@ class Samples:
         return Samples(len(indices), lambda index: self.read(indices[index]))
 
 
-def _from_picture(name: str, picture: Array, preprocess: Preprocessor) -> Sample:
-    values, placement = preprocess(picture)
-    return Sample(name, {preprocess.port.name: values}, picture, placement)
+def picture_sample(name: str, picture: Array, preprocess: Preprocessor) -> Sample:
+    inputs, placement = preprocess(picture)
+    return Sample(name, inputs, picture, placement)
 
 
 def image_samples(paths: Sequence[Path], ports: Sequence[InputPort], options: ImageOptions) -> Samples:
     preprocess = Preprocessor(ports, options)
     return Samples(
-        len(paths), lambda index: _from_picture(str(paths[index]), read_image(paths[index]), preprocess)
+        len(paths), lambda index: picture_sample(str(paths[index]), read_image(paths[index]), preprocess)
     )
 
 
@@ -74,14 +74,21 @@ def scaled_input(port: InputPort, image: Array, options: ImageOptions) -> Array:
 
 
 def generated_samples(seeds: Sequence[int], ports: Sequence[InputPort], options: ImageOptions) -> Samples:
+    preprocess = Preprocessor(ports, options) if options.steps and options.says_scale else None
+
     def read(index: int) -> Sample:
+        name = f"generated image {seeds[index]}"
+        # Blanks stand for the ends of the input's range, and the steps would turn them all to grey.
+        if preprocess and seeds[index] not in BLANK_SEEDS:
+            image = generated_image(preprocess.shape._replace(channels=3), seeds[index])
+            return Sample(name, preprocess(np.dstack(list(np.rint(255 * image).astype(np.uint8))))[0])
         images = (
             generated_image(port.image_shape, seeds[index] + 1009 * place) for place, port in enumerate(ports)
         )
         inputs = {
             port.name: scaled_input(port, image, options) for port, image in zip(ports, images, strict=True)
         }
-        return Sample(f"generated image {seeds[index]}", inputs)
+        return Sample(name, inputs)
 
     return Samples(len(seeds), read)
 
@@ -125,5 +132,5 @@ def stream_samples(source: Source, ports: Sequence[InputPort], options: ImageOpt
         return open_samples(source, ports, options)
     preprocess = Preprocessor(ports, options)
     return (
-        _from_picture(f"{path}[{index}]", frame, preprocess) for index, frame in enumerate(read_frames(path))
+        picture_sample(f"{path}[{index}]", frame, preprocess) for index, frame in enumerate(read_frames(path))
     )

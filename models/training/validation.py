@@ -24,7 +24,9 @@ def validate(detector: Detector, split: Split) -> DetectionScores:
     for first in range(0, len(split), BATCH):
         pictures = [split.picture(index) for index in range(first, min(first + BATCH, len(split)))]
         inputs, placements = zip(*map(preprocess, pictures), strict=True)
-        images = torch.from_numpy(np.concatenate(inputs)).to(device, memory_format=torch.channels_last)
+        images = torch.from_numpy(np.concatenate([own["image"] for own in inputs])).to(
+            device, memory_format=torch.channels_last
+        )
         with autocast(device):
             heads = [head.float().cpu().numpy() for head in detector.module(images)]
         for index, picture in enumerate(pictures):

@@ -57,7 +57,7 @@ def test_preprocessing(resize, rows, channels_last):
     values, placement = preprocess(np.full((40, 64, 3), [50, 60, 70], np.uint8))
     expected = np.full((32, 32, 3), [52.0, 47, 42])
     expected[rows] = [30, 20, 10]
-    np.testing.assert_array_equal(values[0], expected if channels_last else expected.transpose(2, 0, 1))
+    np.testing.assert_array_equal(values["x"][0], expected if channels_last else expected.transpose(2, 0, 1))
     assert placement == (0, rows[0], 32, len(rows))
 
 
