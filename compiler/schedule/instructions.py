@@ -80,7 +80,7 @@ class Lowering:
 
         def content() -> bytes:
             return b"".join(
-                vector_kernels.parameter_bytes(op, stage, kernel.winograd, blocks)
+                vector_kernels.parameter_bytes(self.architecture, op, stage, kernel.winograd, blocks)
                 for kernel, blocks, _ in task.chunks
             )
 
@@ -101,6 +101,7 @@ class Lowering:
         kernel, tile = task.kernel, task.tile
         if unit == Unit.VECTOR:
             return vector_kernels.instruction(
+                self.architecture,
                 op,
                 stage,
                 kernel.winograd,

@@ -101,18 +101,26 @@ class VectorKernel(Kernel):
         self.engine = "depthwise winograd" if winograd else "vector"
 
     def parameter_words(self, blocks: int) -> int:
-        return vector_kernels.parameter_words(self.op, self.winograd, blocks)
+        return vector_kernels.parameter_words(self.architecture, self.op, self.winograd, blocks)
 
     def _work(self, rows: int, blocks: range, columns: int) -> Work:
         return Work(
             vector_kernels.instruction_cycles(
-                self.op, self.winograd, rows, len(blocks), columns, source_shapes=self.source_shapes
+                self.architecture,
+                self.op,
+                self.winograd,
+                rows,
+                len(blocks),
+                columns,
+                source_shapes=self.source_shapes,
             )
         )
 
     @property
     def compute_bound(self) -> int:
-        return vector_kernels.compute_bound(self.op, self.winograd, source_shapes=self.source_shapes)
+        return vector_kernels.compute_bound(
+            self.architecture, self.op, self.winograd, source_shapes=self.source_shapes
+        )
 
 
 class ArrayKernel(Kernel):

@@ -31,4 +31,9 @@ def table_bytes(table: Array) -> bytes:
 
 
 def activation_fields(stage: OutputStage) -> dict[str, int]:
-    return {"low": int(stage.low), "high": int(stage.high), "table": int(stage.table is not None)}
+    return {
+        "low": int(stage.low),
+        "high": int(stage.high),
+        "table": int(stage.table is not None),
+        "companded": int(stage.companded),
+    }

@@ -146,7 +146,7 @@ class Timeline:
             self.free[writer] += vector_kernels.MODE_CHANGE_CYCLES * (kernel.winograd != self.vector_winograd)
             self.vector_winograd = kernel.winograd
             end = self._start(writer, waits) + work.cycles
-            latency = vector_kernels.latency(kernel.op, kernel.winograd)
+            latency = vector_kernels.latency(kernel.architecture, kernel.op, kernel.winograd)
             self._finish(Entry(writer, task, waits, work.cycles, 0), end, latency)
             return
         start = self._start(Unit.ARRAY, waits, ARRAY_START)

@@ -23,7 +23,7 @@ RING = data.StructLayout({"limit": ADDRESS_BITS, "size": ADDRESS_BITS})
 """A buffer of rows that wraps: `size` is subtracted, once, from an address at or past `limit`."""
 
 ACTIVATION = data.StructLayout(
-    {"low": signed(widths.WIDE_BITS), "high": signed(widths.WIDE_BITS), "table": 1}
+    {"low": signed(widths.WIDE_BITS), "high": signed(widths.WIDE_BITS), "table": 1, "companded": 1}
 )
 
 CHANNEL = data.StructLayout(

@@ -15,11 +15,16 @@ Each job has its parameters, one job's after another's:
   upper 16 bits of its transformed weights.
 
 A warp's parameters start with a COEFFICIENT word for each of k0 to k5.
+
+With 8 multipliers there is no partner: a job is one block, and each pair of words above is one word.
 """
+
+from typing import NamedTuple
 
 from amaranth.lib import data, enum
 
 from accelc.golden import widths
+from accelc.hw.architecture import Architecture
 from accelc.hw.isa.common import (
     ACTIVATION,
     ADDRESS_BITS,
@@ -32,10 +37,11 @@ from accelc.hw.isa.common import (
 )
 
 MULTIPLIERS = 2 * widths.BLOCK
+"""The most that a unit has."""
 TILE_WORDS = 4
 """What a Winograd tile gives."""
-CHANNEL_PAIRS = MULTIPLIERS // (2 * CHANNELS_PER_WORD)
-"""The pairs of words that hold a job's CHANNEL records."""
+CHANNEL_PAIRS = widths.BLOCK // CHANNELS_PER_WORD
+"""The steps that read a job's CHANNEL records."""
 SLOTS = 4
 """Jobs whose parameters the unit holds at once."""
 SLOT_WEIGHTS = widths.MAX_DEPTHWISE_TAPS // SLOTS
@@ -51,6 +57,36 @@ WINOGRAD_CHANNEL = data.StructLayout(
     {"channel": CHANNEL_BITS, "low_weights": data.ArrayLayout(LOW_WEIGHT_BITS, MULTIPLIERS)}
 )
 COEFFICIENT = data.StructLayout({"offset": widths.COORDINATE_BITS, "shift": widths.COEFFICIENT_SHIFT_BITS})
+
+
+class Geometry(NamedTuple):
+    """What an architecture makes of the unit. A beat is one cycle of the output stage."""
+
+    multipliers: int
+    lanes: int
+    winograd: bool
+
+    @classmethod
+    def of(cls, architecture: Architecture) -> "Geometry":
+        return cls(architecture.depthwise_lanes, architecture.vector_lanes, architecture.depthwise_winograd)
+
+    @property
+    def job_blocks(self) -> int:
+        return self.multipliers // widths.BLOCK
+
+    @property
+    def word_beats(self) -> int:
+        return widths.BLOCK // self.lanes
+
+    @property
+    def step_beats(self) -> int:
+        """To pass on every multiplier's sum."""
+        return self.multipliers // self.lanes
+
+    @property
+    def reduction_lag(self) -> int:
+        """The cycles that joining those sums adds: a tree across the lanes, then one beat after another."""
+        return (self.lanes - 1).bit_length() + self.step_beats
 
 
 class Mode(enum.IntEnum, shape=3):
@@ -131,6 +167,10 @@ VECTOR = data.StructLayout(
         "width": SIZE_BITS,
         "warp": WARP,
         "activation": ACTIVATION,
+        "spreads": 1,
+        "squares": 1,
+        "reduces": 1,
+        "pad_lanes": range(MULTIPLIERS),
     }
 )
 """`weights` counts a job's pairs of weight words.
@@ -138,4 +178,11 @@ VECTOR = data.StructLayout(
 A step whose `y` and `x` lie outside `height` and `width` is padding, and reads nothing. `short_job` leaves
 out the last job's second block. In Winograd mode `short_row` and `short_column` leave out the second half of
 the last tiles.
+
+With `spreads`, lane 0 of the word from `second` serves every channel. With `squares`, each tap of a SUM is
+its own weight.
+
+`reduces` joins a SUM or a MAXIMUM across the multipliers, into lane 0 of one word. There is one job, and its
+kernel columns visit the blocks. In a pixel's last step the top `pad_lanes` multipliers get padding, and
+`short_job` leaves out that step's partner alone.
 """
