@@ -59,8 +59,9 @@ def gelu_tanh(x: Array) -> Array:
     return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
-def exp(x: Array) -> Array:
-    return np.exp(x)
+def exp(x: Array, ceiling: float = math.inf) -> Array:
+    """A softmax gives `ceiling` as 0, which changes no value and tells the quantizer the range."""
+    return np.exp(np.minimum(x, ceiling))
 
 
 def log(x: Array) -> Array:
@@ -88,6 +89,8 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "log": log,
     "power": power,
 }
+STEEP = frozenset({"exp", "log", "power"})
+"""A margin around the input of these says little about their result."""
 
 
 def activate(activation: Activation, values: Array) -> Array:

@@ -114,7 +114,7 @@ class Multiply(Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MatMul(Layer):
-    """A matrix product for each row: out[n, row, m] is the sum over k of first[k, row, m] * second[k, row, n].
+    """A matrix product in each row: out[n, row, m] sums first[k, row, m] * second[k, row, n] over k.
 
     A second source of one row serves every row. k has at most MAX_PRODUCT_TERMS values.
     """

@@ -42,7 +42,7 @@ def float_tensors(
         live[op.name] = (
             evaluate_float_layer(op, sources, observe)
             if isinstance(op, Layer)
-            else evaluate_view(op, sources)
+            else evaluate_view(op, sources).astype(precision, copy=False)
         )
         yield op.name, live[op.name]
         for name in set(op.sources):

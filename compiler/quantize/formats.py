@@ -16,16 +16,21 @@ from accelc.golden.graph import (
     Activation,
     Add,
     Array,
+    Constant,
     Conv,
     Depthwise,
     Graph,
     Layer,
+    MatMul,
     Multiply,
+    Op,
     OutputStage,
     QuantizedGraph,
+    Reduce,
     Warp,
     WinogradConv,
 )
+from accelc.golden.model import to_words
 from accelc.golden.output_stage import WORD_MAX, WORD_MIN
 from accelc.golden.widths import (
     BLEND_FRACTION_BITS,
@@ -59,7 +64,7 @@ def _finish(op: Layer, plan: StagePlan, accumulator_bits: Array, gain: float = 1
     # The pre-shift floors. Where the post-shift rounds that same value, the two together round once.
     rounds_later = (post_shift > 0) & (plan.low != plan.high)
     bias = to_integers(op.bias / gain, accumulator_bits) + np.where(rounds_later, 0, 1 << pre_shift >> 1)
-    stage = OutputStage(pre_shift, post_shift, plan.low, plan.high, plan.table)
+    stage = OutputStage(pre_shift, post_shift, plan.low, plan.high, plan.table, plan.companded)
     return QuantizedLayer(replace(op, bias=bias), stage, accumulator_bits, plan.word_bits)
 
 
@@ -110,45 +115,82 @@ def _integer_coefficients(op: Warp, source_bits: list[Array]) -> Warp:
 
 
 def _unweighted(op: Layer, source_bits: list[Array], sums: Interval, wanted: Array) -> QuantizedLayer:
-    bits = source_bits[0]
-    if isinstance(op, Multiply):
-        bits = bits + source_bits[1]
-    elif isinstance(op, Warp):
+    squares = isinstance(op, Reduce) and op.kind == "squares"
+    factors = (0, 0) if squares else (0, 1) if isinstance(op, Multiply | MatMul) else (0,)
+    limit = UNWEIGHTED_SUM_LIMIT
+    if isinstance(op, MatMul | Reduce):
+        if len(factors) > 1:
+            limit = len(source_bits[0]) * WORD_MIN**2
+        source_bits = [bits.min(keepdims=True) for bits in source_bits]
+    bits = np.zeros_like(wanted) + sum(source_bits[index] for index in factors)
+    if isinstance(op, Warp):
         bits = bits + BLEND_WEIGHT_FRACTION_BITS
         op = _integer_coefficients(op, source_bits)
     plan = plan_stage(op.activation, sums, bits, wanted)
-    most = np.minimum(
-        plan.wide_bits + MAX_PRE_SHIFT, bits_to_fit(np.abs(op.bias), SUM_LIMIT - UNWEIGHTED_SUM_LIMIT)
-    )
+    most = np.minimum(plan.wide_bits + MAX_PRE_SHIFT, bits_to_fit(np.abs(op.bias), SUM_LIMIT - limit))
     excess = np.maximum(bits - most, 0)
     if excess.any():
         # Of two factors, the finer one yields, by half: they may be one tensor.
-        factors = source_bits if isinstance(op, Multiply) else source_bits[:1]
-        finer = int(np.argmax([factor[excess.argmax()] for factor in factors]))
-        raise SourceTooFine(op.sources[finer], factors[finer] + -excess // len(factors))
+        finer = max(
+            factors, key=lambda index: np.broadcast_to(source_bits[index], len(bits))[excess.argmax()]
+        )
+        coarser = source_bits[finer] + -excess // len(factors)
+        raise SourceTooFine(op.sources[finer], coarser if len(source_bits[finer]) > 1 else coarser.min())
     return _finish(op, plan, bits)
 
 
-def _assign(
-    graph: Graph, channels: Channels, ranges: Ranges, wanted: Array, winograd: frozenset[str]
-) -> QuantizedGraph:
-    bits, layers = wanted.copy(), {}
-    for op in graph.ops:
-        if isinstance(op, Layer):
-            own, source_bits = channels[op.name], [bits[channels[source]] for source in op.sources]
+class Assignment:
+    """Starts again whenever a channel must give up bits, and keeps the layers that this does not change."""
+
+    def __init__(self, graph: Graph, channels: Channels, ranges: Ranges, winograd: frozenset[str]) -> None:
+        self.graph, self.channels, self.ranges, self.winograd = graph, channels, ranges, winograd
+        self.layers: dict[str, QuantizedLayer] = {}
+        self.made_from: dict[str, Array] = {}
+
+    def _layer(self, op: Layer, bits: Array) -> QuantizedLayer:
+        wanted, *source_bits = (bits[self.channels[name]] for name in (op.name, *op.sources))
+        formats, sums = np.concatenate([wanted, *source_bits]), self.ranges.sums[op.name]
+        if not np.array_equal(formats, self.made_from.get(op.name, ())):
             if isinstance(op, Conv | Depthwise | Add):
-                layer = _weighted(op, source_bits, ranges.sums[op.name], wanted[own], op.name in winograd)
+                self.layers[op.name] = _weighted(op, source_bits, sums, wanted, op.name in self.winograd)
             else:
-                layer = _unweighted(op, source_bits, ranges.sums[op.name], wanted[own])
-            layers[op.name], bits[own] = layer, layer.word_bits
-    return QuantizedGraph(
-        graph.inputs,
-        tuple(layers[op.name].op if op.name in layers else op for op in graph.ops),
-        graph.outputs,
-        stages={name: layer.stage for name, layer in layers.items()},
-        fraction_bits={name: bits[channels[name]] for name in graph.shapes},
-        accumulator_fraction_bits={name: layer.accumulator_bits for name, layer in layers.items()},
-    )
+                self.layers[op.name] = _unweighted(op, source_bits, sums, wanted)
+            self.made_from[op.name] = formats
+        return self.layers[op.name]
+
+    def settle(self, wanted: Array) -> Array:
+        """The fraction bits of every channel: `wanted`, or fewer."""
+        while True:
+            bits = self.channels.shared(wanted)
+            try:
+                for op in self.graph.ops:
+                    if isinstance(op, Layer):
+                        bits[self.channels[op.name]] = self._layer(op, bits).word_bits
+            except SourceTooFine as request:
+                np.minimum.at(wanted, self.channels[request.source], request.most_bits)
+                continue
+            shared = self.channels.shared(bits)
+            if np.array_equal(shared, bits):
+                return bits
+            wanted = np.where(shared < bits, shared, wanted)
+
+    def quantized(self, bits: Array) -> QuantizedGraph:
+        graph, layers = self.graph, self.layers
+        fraction_bits = {name: bits[self.channels[name]] for name in graph.shapes}
+
+        def in_integers(op: Op) -> Op:
+            if isinstance(op, Constant):
+                return replace(op, values=to_words(op.values, fraction_bits[op.name])[0])
+            return layers[op.name].op if op.name in layers else op
+
+        return QuantizedGraph(
+            graph.inputs,
+            tuple(map(in_integers, graph.ops)),
+            graph.outputs,
+            stages={name: layer.stage for name, layer in layers.items()},
+            fraction_bits=fraction_bits,
+            accumulator_fraction_bits={name: layer.accumulator_bits for name, layer in layers.items()},
+        )
 
 
 def assign_formats(
@@ -161,8 +203,5 @@ def assign_formats(
     for name in graph.inputs:
         # An input at the very end of its range loses one step, which saves a bit for pixels in 0..1.
         wanted[channels[name]] = bits_to_fit(ranges.magnitudes[channels[name]], -WORD_MIN)
-    while True:
-        try:
-            return _assign(graph, channels, ranges, wanted, winograd)
-        except SourceTooFine as request:
-            np.minimum.at(wanted, channels[request.source], request.most_bits)
+    assignment = Assignment(graph, channels, ranges, winograd)
+    return assignment.quantized(assignment.settle(wanted))

@@ -13,8 +13,22 @@ import numpy as np
 
 from accelc.compiler.quantize.channels import Channels
 from accelc.compiler.quantize.statistics import Interval, Statistics
-from accelc.golden.activations import activate
-from accelc.golden.graph import Activation, Add, Array, Conv, Depthwise, Graph, Layer, Multiply, Warp
+from accelc.golden.activations import STEEP, activate
+from accelc.golden.graph import (
+    Activation,
+    Add,
+    Array,
+    Constant,
+    Conv,
+    Depthwise,
+    Graph,
+    Layer,
+    MatMul,
+    Multiply,
+    Reduce,
+    Transpose,
+    Warp,
+)
 from accelc.golden.output_stage import WORD_MAX
 
 MARGINS = np.array([0.5, 0.7, 1, 1.4, 2, 2.8, 4])
@@ -24,6 +38,8 @@ RAISE = 0.7
 INPUT_FORMAT_SPAN = 16
 """Input channels within this factor of the largest share its format."""
 UNBOUNDED = 1e100
+STEEP_MARGIN = 4
+"""Times the headroom: the factor by which a steep activation may pass its measured peak."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +60,7 @@ def _widen(low: Array, high: Array, mean: Array, samples: int, margin: Array | f
 
 def _best_margin(statistics: Statistics) -> float:
     """The margin with the least rounding and clipping error when each channel's extreme sample is unseen."""
-    lows, highs, means, pixels = statistics
+    lows, highs, means, pixels, _ = statistics
     samples = len(lows)
     if samples < 3:
         return float(MARGINS[-1])
@@ -59,7 +75,7 @@ def _best_margin(statistics: Statistics) -> float:
 
 
 def _expected(statistics: Statistics, headroom: float) -> Interval:
-    lows, highs, means, _ = statistics
+    lows, highs, means, *_ = statistics
     margin = headroom * _best_margin(statistics)
     return _widen(lows.min(axis=0), highs.max(axis=0), means.mean(axis=0), len(lows), margin)
 
@@ -89,6 +105,11 @@ def _possible(op: Layer, sources: list[Interval]) -> Interval:
             op.weights[:, 0] * first + op.weights[:, 1] * second if isinstance(op, Add) else first * second
         )
         low, high = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
+    elif isinstance(op, Reduce) and op.kind == "max":
+        low, high = low.max(), high.max()
+    elif isinstance(op, MatMul | Reduce):
+        high = sources[0].magnitude @ sources[-1].magnitude
+        low = -high * isinstance(op, MatMul)
     return Interval(low + op.bias, high + op.bias)
 
 
@@ -97,6 +118,18 @@ def _through(activation: Activation, sums: Interval) -> Interval:
     turning = np.clip(np.linspace(-2, 0, 17)[:, None], *sums)
     values = activate(activation, np.vstack([*sums, turning]))
     return Interval(values.min(axis=0), values.max(axis=0))
+
+
+@np.errstate(all="ignore")
+def _steep_results(activation: Activation, possible: Interval, seen: Statistics, headroom: float) -> Interval:
+    """One range for all channels. Each of these functions is monotonic on either side of zero."""
+    low, high = possible.low.min(), possible.high.max()
+    near_zero = np.clip([-1 / UNBOUNDED, 1 / UNBOUNDED], low, high)
+    results = activate(activation, np.array([low, high, *near_zero]))
+    at_extremes = np.abs(activate(activation, np.array([seen.lows.min(), seen.highs.max()])))
+    size = STEEP_MARGIN * headroom * np.max(at_extremes, where=np.isfinite(at_extremes), initial=seen.peak)
+    limits = np.clip([np.nanmin(results), np.nanmax(results)], -size, size)
+    return Interval(*np.repeat(limits[:, None], len(possible.low), axis=1))
 
 
 def _influences(op: Layer, weight: Array, sources: list[Array]) -> list[Array]:
@@ -113,6 +146,9 @@ def _influences(op: Layer, weight: Array, sources: list[Array]) -> list[Array]:
             return [weight * np.square(column, dtype=np.float64) for column in op.weights.T]
         case Multiply():
             return [weight * sources[1] ** 2, weight * sources[0] ** 2]
+        case MatMul() | Reduce():
+            # The channels of such a source share one format.
+            return [np.full_like(source, weight.sum()) for source in sources]
         case Warp() if len(sources) > 1:
             return [weight, np.array([op.shape.width, op.shape.height, 1] * 2) ** 2.0]
     return [weight]
@@ -132,16 +168,20 @@ def _with_free_headroom(graph: Graph, channels: Channels, sums: dict[str, Interv
     for name in graph.outputs:
         influence[channels[name]] += 1 / (needed[channels[name]].max() or 1) ** 2
     for op in reversed(graph.ops):
+        if moved := channels.moved.get(op.name):
+            np.add.at(influence, moved.sources, influence[moved.targets])
         if not isinstance(op, Layer):
             continue
         own = channels[op.name]
         loudest = needed[own].max() or sums[op.name].magnitude.max() or 1
-        limit = _through(op.activation, Interval(np.array([-UNBOUNDED]), np.array([UNBOUNDED]))).magnitude
-        magnitudes[own] = _raise_quiet(needed[own], influence[own], min(loudest, limit.item() or 1))
+        if op.activation.name not in STEEP:
+            limit = _through(op.activation, Interval(np.array([-UNBOUNDED]), np.array([UNBOUNDED])))
+            loudest = min(loudest, limit.magnitude.item() or 1)
+        magnitudes[own] = _raise_quiet(needed[own], influence[own], loudest)
         sources = [needed[channels[source]] for source in op.sources]
         for source, more in zip(op.sources, _influences(op, magnitudes[own] ** -2, sources), strict=True):
-            np.add.at(influence, channels[source], more)
-    for name in graph.inputs:
+            np.add.at(influence, *np.broadcast_arrays(channels[source], more))
+    for name in (*graph.inputs, *(op.name for op in graph.ops if isinstance(op, Constant))):
         own = needed[channels[name]]
         loudest = own.max() or 1
         magnitudes[channels[name]] = np.where((own == 0) | (own * INPUT_FORMAT_SPAN > loudest), loudest, own)
@@ -161,9 +201,32 @@ def choose_ranges(
         size = (input_bounds.get(name) or _expected(statistics[name], headroom)).magnitude
         values[:, channels[name]] = -size, size
     sums = {}
+    exponentials = {op.name for op in graph.ops if isinstance(op, Layer) and op.activation.name == "exp"}
     for op in graph.ops:
-        if isinstance(op, Layer):
+        own = channels[op.name]
+        if isinstance(op, Constant):
+            values[:, own] = op.values.min(axis=(1, 2)), op.values.max(axis=(1, 2))
+        elif isinstance(op, Transpose):
+            low, high = values[:, channels[op.sources[0]]]
+            values[:, own] = [low.min()], [high.max()]
+        elif moved := channels.moved.get(op.name):
+            np.minimum.at(values[0], moved.targets, values[0, moved.sources])
+            np.maximum.at(values[1], moved.targets, values[1, moved.sources])
+        elif isinstance(op, Layer):
             possible = _possible(op, [Interval(*values[:, channels[source]]) for source in op.sources])
-            sums[op.name] = Interval(*np.clip(_expected(statistics[op.name], headroom), *possible))
-            values[:, channels[op.name]] = _through(op.activation, sums[op.name])
+            expected = _expected(statistics[op.name], headroom)
+            if isinstance(op, MatMul):
+                # Its channels are often tokens, of which any can be the loudest.
+                expected = Interval(
+                    *(np.full(len(own), end) for end in (expected.low.min(), expected.high.max()))
+                )
+            elif isinstance(op, Multiply) and op.sources[0] in exponentials:
+                # A softmax that calibration saw flat can peak.
+                expected = possible
+            sums[op.name] = Interval(*np.clip(expected, *possible))
+            values[:, own] = (
+                _steep_results(op.activation, possible, statistics[op.name], headroom)
+                if op.activation.name in STEEP
+                else _through(op.activation, sums[op.name])
+            )
     return Ranges(sums, _with_free_headroom(graph, channels, sums, Interval(*values).magnitude))

@@ -7,6 +7,7 @@ import numpy as np
 from accelc.compiler.quantize import tables
 from accelc.compiler.quantize.scaling import bits_to_fit, scale, to_integers
 from accelc.compiler.quantize.statistics import Interval
+from accelc.golden.activations import STEEP
 from accelc.golden.graph import Activation, Array
 from accelc.golden.output_stage import TABLE_REACH, WIDE_MAX, WIDE_MIN
 from accelc.golden.widths import POST_SHIFT_BITS, WIDE_BITS, WORD_BITS
@@ -15,6 +16,10 @@ MAX_POST_SHIFT = (1 << POST_SHIFT_BITS) - 1
 # One bit stays unused, so that a value which overflows the wide value also counts as a saturation.
 SPARE_BITS = WIDE_BITS - WORD_BITS - 1
 RELU_LIKE = frozenset({"hard_swish", "silu", "mish", "gelu", "gelu_tanh"})
+EXP_SPAN = 12
+"""This far below its largest result, an exponential rounds to zero."""
+COMPANDED_MARGIN = 4
+"""A companded table clips its input without a count, and has octaves to spare."""
 
 
 class StagePlan(NamedTuple):
@@ -26,6 +31,7 @@ class StagePlan(NamedTuple):
     low: int = WIDE_MIN
     high: int = WIDE_MAX
     table: Array | None = None
+    companded: bool = False
 
 
 def _clip(low: float, high: float, most: Array, wanted: Array) -> StagePlan:
@@ -65,9 +71,25 @@ def _relu_like(activation: Activation, sums: Interval, most: Array, wanted: Arra
 
 def _tabulated(activation: Activation, sums: Interval, most: Array, wanted: Array) -> StagePlan:
     shared = _table_input_bits(activation, sums, most, False)
-    table, bits = tables.whole_table(activation, shared)
-    words = np.clip(wanted, bits - MAX_POST_SHIFT, bits)
-    return StagePlan(np.full_like(wanted, shared), np.full_like(wanted, bits), words, 0, 0, table)
+    table, bits = tables.whole_table(activation, shared, int(wanted.min()) + MAX_POST_SHIFT)
+    return _from_table(table, shared, bits, wanted)
+
+
+def _from_table(table: Array, input_bits: int, bits: int, wanted: Array) -> StagePlan:
+    wide_bits, result_bits = np.full_like(wanted, input_bits), np.full_like(wanted, bits)
+    return StagePlan(wide_bits, result_bits, np.minimum(wanted, bits), 0, 0, table)
+
+
+def _steep(activation: Activation, sums: Interval, most: Array, wanted: Array) -> StagePlan:
+    word_bits, companded = int(wanted.min()), activation.name != "exp"
+    if companded:
+        fitting = bits_to_fit(COMPANDED_MARGIN * sums.magnitude.max(), WIDE_MAX)
+    else:
+        highest = (WORD_BITS - 1 - word_bits) * np.log(2)
+        fitting = bits_to_fit(max(highest, EXP_SPAN - highest), TABLE_REACH)
+    shared = int(min(fitting, most.min()))
+    table, bits = tables.steep_table(activation, shared, word_bits, companded)
+    return _from_table(table, shared, bits, np.full_like(wanted, word_bits))._replace(companded=companded)
 
 
 def plan_stage(activation: Activation, sums: Interval, most: Array, wanted: Array) -> StagePlan:
@@ -81,6 +103,8 @@ def plan_stage(activation: Activation, sums: Interval, most: Array, wanted: Arra
             return _leaky(activation, sums, most, wanted)
         case Activation(name) if name in RELU_LIKE:
             return _relu_like(activation, sums, most, wanted)
+        case Activation(name) if name in STEEP:
+            return _steep(activation, sums, most, wanted)
     return _tabulated(activation, sums, most, wanted)
 
 

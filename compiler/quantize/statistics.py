@@ -7,7 +7,8 @@ import numpy as np
 
 from accelc.errors import InputError
 from accelc.golden.accumulators import Piece
-from accelc.golden.graph import Array, Graph, Layer, View
+from accelc.golden.activations import STEEP
+from accelc.golden.graph import Array, Graph, Layer
 from accelc.golden.reference import float_tensors
 
 
@@ -29,19 +30,21 @@ class Statistics(NamedTuple):
     highs: Array
     means: Array
     pixels: int
+    peak: float
+    """The largest size of a steep activation's result."""
 
 
 def _measure_one(graph: Graph, sample: Mapping[str, Array]) -> dict[str, Array]:
-    """For each input and layer, [3, channels]: the lowest value, the highest and the total."""
-    views = {op.name for op in graph.ops if isinstance(op, View)}
+    """For each input and layer, [4, channels]: the lowest value, the highest, the total and the peak."""
+    layers = {op.name: op for op in graph.ops if isinstance(op, Layer)}
     found = {
-        name: np.tile([[np.inf], [-np.inf], [0.0]], shape.channels)
+        name: np.tile([[np.inf], [-np.inf], [0.0], [0.0]], shape.channels)
         for name, shape in graph.shapes.items()
-        if name not in views
+        if name in layers or name in graph.inputs
     }
 
     def record(name: str, channels: slice, values: Array) -> None:
-        low, high, total = found[name][:, channels]
+        low, high, total = found[name][:3, channels]
         np.minimum(low, values.min(axis=1), out=low)
         np.maximum(high, values.max(axis=1), out=high)
         total += values @ np.ones(values.shape[1], values.dtype)
@@ -54,6 +57,8 @@ def _measure_one(graph: Graph, sample: Mapping[str, Array]) -> dict[str, Array]:
         for name, values in float_tensors(graph, single, observe):
             if name in graph.inputs:
                 record(name, slice(None), values.reshape(len(values), -1))
+            elif name in layers and layers[name].activation.name in STEEP:
+                found[name][3] = np.abs(values).max()
             if name in found and not np.isfinite(found[name]).all():
                 raise InputError(
                     f"{name!r} is NaN or infinite on a calibration input: check the model's weights, and "
@@ -68,7 +73,7 @@ def measure(graph: Graph, calibration: Iterable[Mapping[str, Array]]) -> dict[st
         raise InputError("calibration needs at least one input")
     statistics, shapes = {}, graph.shapes
     for name in samples[0]:
-        lows, highs, totals = np.stack([sample[name] for sample in samples], axis=1)
+        lows, highs, totals, peaks = np.stack([sample[name] for sample in samples], axis=1)
         pixels = shapes[name].height * shapes[name].width
-        statistics[name] = Statistics(lows, highs, totals / pixels, pixels)
+        statistics[name] = Statistics(lows, highs, totals / pixels, pixels, peaks.max())
     return statistics

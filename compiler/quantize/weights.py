@@ -52,7 +52,7 @@ class Folded(NamedTuple):
 def fold(op: Conv | Depthwise | Add, source_bits: list[Array], as_winograd: bool) -> Folded:
     steps = [scale(-bits) for bits in source_bits]
     if isinstance(op, Add):
-        return Folded(op.weights * np.stack(steps, axis=1), -WORD_MIN)
+        return Folded(op.weights * np.stack(np.broadcast_arrays(*steps), axis=1), -WORD_MIN)
     weights = op.weights * steps[0][:, None, None]
     if isinstance(op, Depthwise):
         return Folded(weights, -WORD_MIN * (op.window.taps // weights[0].size))

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from attention_graphs import Sketch, random_attention_graph
 
 from accelc.compiler.quantize import quantize
 from accelc.errors import InputError
@@ -244,3 +245,49 @@ def test_overflow_in_calibration_names_the_layer():
     graph = pointwise(Activation(), [1e30])
     with pytest.raises(InputError, match="'y' is NaN or infinite"):
         quantize(graph, samples(graph, np.random.default_rng(0), 2, 1e30))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_graphs_with_attention_are_legal_and_accurate(seed):
+    graph, rng = random_attention_graph(seed), np.random.default_rng(seed)
+    quantized = quantize(graph, samples(graph, rng, 8))
+    assert_legal(quantized)
+    assert min(sqnr(graph, quantized, samples(graph, rng, 1)[0]).values()) > 38
+
+
+@pytest.mark.parametrize("sharpness", [0.1, 1, 8])
+def test_attention_over_many_tokens_is_accurate_whether_flat_or_peaked(sharpness):
+    sketch = Sketch(np.random.default_rng(0), (64, 20, 20))
+    graph = sketch.graph(sketch.attention("x", 2, 32, sharpness))
+    quantized = quantize(graph, samples(graph, sketch.rng, 4))
+    found = sqnr(graph, quantized, samples(graph, sketch.rng, 1)[0])
+    assert min(found.values()) > 38
+    assert found[graph.outputs[0]] > 48
+
+
+def test_layer_norm_serves_pixels_much_quieter_than_the_rest():
+    sketch = Sketch(np.random.default_rng(0), (96, 1, 64))
+    graph, loudness = sketch.graph(sketch.layer_norm("x")), np.geomspace(0.02, 1, 64)
+    *calibration, unseen = ({"x": each["x"] * loudness} for each in samples(graph, sketch.rng, 5))
+    assert sqnr(graph, quantize(graph, calibration), unseen)[graph.outputs[0]] > 42
+
+
+@pytest.mark.parametrize(
+    ("activation", "low", "high"),
+    [
+        (Activation("exp"), -3, 2),
+        (Activation("exp"), 20, 24),
+        (Activation("log"), 0.01, 50),
+        (Activation("power", (0.5, 1, -np.inf)), 0, 900),
+        (Activation("power", (-1, 3, -np.inf)), 0.05, 1),
+        (Activation("power", (-1, 1, -np.inf)), -700, -20),
+        (Activation("power", (3, 1, -np.inf)), -2, 2),
+    ],
+)
+def test_steep_activations_are_accurate(activation, low, high):
+    sketch = Sketch(np.random.default_rng(0), (8, 16, 16))
+    name = sketch.mix("x", np.eye(8) * (high - low) / 2, bias=(high + low) / 2, activation=activation)
+    graph = sketch.graph(name)
+    quantized = quantize(graph, samples(graph, sketch.rng, 4))
+    assert_legal(quantized)
+    assert sqnr(graph, quantized, samples(graph, sketch.rng, 1)[0])[name] > 55
