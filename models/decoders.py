@@ -78,9 +78,16 @@ def _with_objectness(boxes: Array, rest: Array) -> Candidates:
     return Candidates(boxes, rest[:, :1] * rest[:, 1:])
 
 
-def _ultralytics(outputs: Mapping[str, Array]) -> Candidates:
+def _ultralytics(outputs: Mapping[str, Array], size: Shape) -> Candidates:
     first, *others = outputs.values()
-    if others or first.ndim != 3 or not 4 < first.shape[1] < first.shape[2]:
+    # Boxes outnumber classes, except on a small input.
+    cells = sum(size.height * size.width // stride**2 for stride in YOLOX_STRIDES[:3])
+    suits = (
+        first.ndim == 3
+        and first.shape[1] > 4
+        and (first.shape[1] < first.shape[2] or first.shape[2] == cells)
+    )
+    if others or not suits:
         raise _unsuited("ultralytics", outputs, "one output [1, 4 + classes, boxes]")
     return Candidates(first[0, :4].T, first[0, 4:].T)
 
@@ -145,7 +152,7 @@ def _anchor_based(
 def candidates(outputs: Mapping[str, Array], size: Shape, options: ImageOptions) -> Candidates:
     outputs = {name: np.asarray(values, np.float32) for name, values in outputs.items()}
     if options.decoder == "ultralytics":
-        return _ultralytics(outputs)
+        return _ultralytics(outputs, size)
     if options.decoder == "yolox":
         return _yolox(outputs, size)
     return _anchor_based(outputs, size, str(options.decoder), options.anchors)

@@ -41,6 +41,10 @@ def _detector(module: str, *, prunable: bool = False) -> Network:
     return Network(module, 416, 32, ("stride32", "stride16"), "letterbox", prunable=prunable)
 
 
+def _anchor_free(module: str) -> Network:
+    return Network(module, 640, 32, ("detections",), "letterbox", more_options={"decoder": "ultralytics"})
+
+
 def _classifier(module: str) -> Network:
     return Network(module, 224, 1, ("logits",), "stretch", IMAGENET_MEAN, IMAGENET_STD)
 
@@ -48,6 +52,9 @@ def _classifier(module: str) -> Network:
 NETWORKS = {
     "ecsmv3-yolo": _detector("accelc.models.ecsmv3_yolo", prunable=True),
     "yolov3-tiny": _detector("accelc.models.yolov3_tiny"),
+    "yolo11n": _anchor_free("accelc.models.yolo11"),
+    "siri-yolo": _anchor_free("accelc.models.siri_yolo"),
+    "ga-yolo11": _anchor_free("accelc.models.ga_yolo11"),
     "msam-yolov5": Network(
         "accelc.models.msam_yolov5",
         640,

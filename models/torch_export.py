@@ -14,6 +14,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
 from accelc.models.networks import Network
+from accelc.models.reparameterization import folded
 from accelc.models.untrained import fit_random_weights
 
 OPSET = 20
@@ -28,7 +29,7 @@ def random_network(network: Network, size: tuple[int, int], seed: int, **widths:
         module: nn.Module = importlib.import_module(network.module).build(**widths)
         mean, std = torch.tensor(network.mean), torch.tensor(network.std)
         fit_random_weights(module, size, mean, std, len(network.inputs))
-    return module
+    return folded(module)
 
 
 def to_onnx(
