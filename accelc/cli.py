@@ -12,6 +12,9 @@ from accelc.command import (
     PATH,
     Commands,
     Result,
+    arch_option,
+    board_option,
+    engines_option,
     input_shape_option,
     parse_sizes,
     reports,
@@ -35,20 +38,15 @@ main.add_command(monitor)
 
 @main.command("compile")
 @click.argument("model", type=PATH)
-@click.option("--board", required=True, metavar="NAME", help="Such as ax7z020.")
+@board_option
 @click.option("-o", "--output", type=PATH, default="build", show_default=True, help="The build folder.")
 @click.option("--calib", type=PATH, help="A folder of images, a data-set YAML, a .npy or an .npz.")
-@click.option("--arch", type=PATH, help="An architecture file, instead of the board's default.")
+@arch_option
 @input_shape_option
-@click.option(
-    "--engines",
-    type=click.Choice(["auto", "gemm", "winograd"]),
-    default="auto",
-    show_default=True,
-    help="Use Winograd where it wins, nowhere, or wherever it is legal.",
-)
+@engines_option
 @click.option("--min-sqnr", default=20.0, show_default=True, metavar="DB", help="Fail below this accuracy.")
 @click.option("--dump", type=PATH, help="A folder for the result of each stage.")
+@click.option("--allow-oversize", is_flag=True, help="Accept an architecture that is estimated not to fit.")
 @reports
 @takes_image_options
 def compile_command(**arguments: Any) -> Result:

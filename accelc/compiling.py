@@ -13,7 +13,7 @@ from accelc.compiler.inputs.samples import Source
 from accelc.compiler.report import CompileReport
 from accelc.compiler.schedule.network import Engines
 from accelc.core_cache import core_verilog, preparing
-from accelc.errors import InputError
+from accelc.errors import CheckFailed, InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -32,14 +32,18 @@ def compile_model(
     engines: Engines = "auto",
     min_sqnr: float = USABLE_SQNR_DB,
     dump: PathLike | None = None,
+    allow_oversize: bool = False,
 ) -> CompileReport:
     """Compiles an ONNX file into the build folder `output`.
 
     `input_shapes` is by input name, or by None for the only input. `dump` is a folder for each stage's text.
+    An architecture that is estimated not to fit the board raises CheckFailed, unless `allow_oversize`.
     """
     if engines not in get_args(Engines):
         raise InputError(f"--engines is {engines!r}: choose from {', '.join(get_args(Engines))}")
     path, folder, target = Path(model), Path(output), select_board(board, arch)
+    if not allow_oversize and (misfit := target.misfit):
+        raise CheckFailed(f"{misfit}. --allow-oversize compiles it all the same")
     check_destination(folder)
     job = Job(
         path, input_shapes or {}, target, calib, options or ImageOptions(), engines, min_sqnr, core_verilog

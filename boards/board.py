@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accelc.boards.resources import Chip, Resources
+from accelc.boards.sizing import largest_architecture, misfit
 from accelc.errors import InputError
 from accelc.hw.architecture import Architecture, load_architecture
 
@@ -46,6 +47,12 @@ class Board:
     @property
     def ddr_bytes_per_cycle(self) -> float:
         return SUSTAINED_DDR_SHARE * self.ddr_peak_gb_s * 1e3 / self.clock_mhz
+
+    @property
+    def misfit(self) -> str | None:
+        """Why the architecture would not fit, by the resource model, and the nearest that would."""
+        reason = misfit(self.architecture, self.chip)
+        return reason and f"the architecture does not fit {self.name}: {reason}"
 
     def milliseconds(self, cycles: float) -> float:
         return cycles / self.clock_mhz / 1e3
@@ -109,9 +116,11 @@ def _shipped(folder: str) -> dict[str, Path]:
 
 
 def _default_architecture(named: str | None, chip: Chip, folder: Path) -> Architecture:
-    if named is None:
-        raise InputError("architecture is missing")
-    return load_architecture(_shipped("architectures").get(named, folder / named))
+    if named is not None:
+        return load_architecture(_shipped("architectures").get(named, folder / named))
+    if largest := largest_architecture(chip):
+        return largest
+    raise InputError("no architecture fits its chip: check the figures under [chip], or use a larger part")
 
 
 def parse_board(name: str, text: str, architecture: Architecture | None, folder: Path = Path()) -> Board:
