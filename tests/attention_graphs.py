@@ -143,7 +143,7 @@ class Sketch:
 
 def random_attention_graph(seed):
     rng = np.random.default_rng(seed)
-    sketch, x = Sketch(rng, rng.integers(1, [30, 8, 30])), "x"
+    sketch, x = Sketch(rng, rng.integers(1, [30, 8, 30]).tolist()), "x"
     for _ in range(rng.integers(2, 6)):
         x = sketch.random_step(x)
     return sketch.graph(x)

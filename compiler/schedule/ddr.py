@@ -1,6 +1,12 @@
-"""What transfers cost in DDR time, and a ledger of the time that is already taken."""
+"""Walks through DDR, what they cost in its time, and a ledger of the time that is already taken."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from accelc.compiler.schedule.buffers import Box
+from accelc.golden.graph import Shape
 from accelc.hw.architecture import WORD_BYTES
+from accelc.hw.layout import blocks_of
 
 BURST_WORDS = 8
 BURST_OVERHEAD = 16
@@ -10,6 +16,51 @@ PAGE_MISS = 64
 LEDGER_CYCLES = 512
 TRANSFER_WORDS = 1024
 """Loads are about this long, so that work can start on the first while the next is under way."""
+
+
+class MemoryWalk(NamedTuple):
+    """The fields of the instruction set's walk, with the offset counted from the start of a tensor."""
+
+    offset: int
+    last_word: int
+    last_run: int = 0
+    run_step: int = 0
+    last_row: int = 0
+    row_step: int = 0
+
+    @property
+    def runs(self) -> int:
+        return (self.last_run + 1) * (self.last_row + 1)
+
+    @property
+    def words(self) -> int:
+        return (self.last_word + 1) * self.runs
+
+    @property
+    def last_offset(self) -> int:
+        return self.offset + self.last_word + self.last_run * self.run_step + self.last_row * self.row_step
+
+
+def memory_walk(offset: int, counts: Sequence[int], steps: Sequence[int]) -> MemoryWalk:
+    """Loops, from the outermost in. Those that read on without a gap join into one run."""
+    words = 1
+    outer: list[int] = []
+    for count, step in zip(reversed(counts), reversed(steps), strict=True):
+        if count > 1 and (outer or step != words):
+            outer += [count - 1, step]
+        else:
+            words *= count
+    if len(outer) == 2:
+        # The outermost fields are the widest.
+        outer = [0, 0, *outer]
+    return MemoryWalk(offset, words - 1, *outer)
+
+
+def box_walk(shape: Shape, box: Box) -> MemoryWalk:
+    (rows, blocks, columns), width = box, shape.width
+    row_step = blocks_of(shape.channels) * width
+    offset = rows.start * row_step + blocks.start * width + columns.start
+    return memory_walk(offset, (len(rows), len(blocks), len(columns)), (row_step, width, 1))
 
 
 def ddr_cost(words: int, runs: int = 1) -> float:

@@ -5,13 +5,14 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 from accelc.compiler.schedule.bands import bands
-from accelc.compiler.schedule.buffers import chunked, divided, hull, shifted
+from accelc.compiler.schedule.buffers import Box, chunked, divided, hull, shifted
 from accelc.compiler.schedule.ddr import TRANSFER_WORDS, ddr_cost
 from accelc.compiler.schedule.groups import Group, Overlap, Stage, Tiling, Usage
 from accelc.compiler.schedule.kernels import Kernel, reach
 from accelc.compiler.schedule.network import Network, Node
 from accelc.compiler.schedule.vector_kernels import Band
-from accelc.golden.graph import Conv, Warp
+from accelc.golden.graph import Conv, Transpose, Warp
+from accelc.golden.widths import BLOCK
 from accelc.hw.registers import Unit
 
 LONG_CONVOLUTION = 150
@@ -111,6 +112,11 @@ class GroupBuilder:
         stage = Stage(node, row_ends, _hulls(blocks), _hulls(columns), stored_columns)
         if node.kernel and node.kernel.winograd:
             _align_to_tiles(stage, node.kernel)
+        elif isinstance(node.move, Transpose):
+            stage.columns = [
+                range(span.start - span.start % BLOCK, span.stop + -span.stop % BLOCK)
+                for span in stage.columns
+            ]
         return stage
 
     def _leads(self, producer: Stage, consumer: Unit) -> bool:
@@ -177,12 +183,18 @@ class GroupBuilder:
         transfers = (kernel is None) + bool(stage.stored_columns)
         stored = height * blocks * width if stage.stored_columns else 0
         runs = height * (blocks * self.tiling.strips if self.tiling.strips > 1 else len(stage.blocks))
+        runs *= transfers
+        if move := stage.node.move:
+            tile = Box(range(max(heights)), stage.blocks[0], stage.columns[0])
+            reads = [read.walk.runs for read in self.network.move_reads(move, tile)]
+            runs += sum(reads) * heights.total() * self.sections
+            instructions += len(reads) * heights.total() * self.sections
         return Usage(
             array,
             vector,
             loaded,
             stored,
-            ddr=ddr_cost(weight_words + loaded + stored, runs * transfers) / self.network.ddr_bytes_per_cycle,
+            ddr=ddr_cost(weight_words + loaded + stored, runs) / self.network.ddr_bytes_per_cycle,
             instructions=instructions * (1 + bool(stored)),
             words=stage.ring_rows * stage.row_step + stage.parameter_slots * stage.parameter_words,
         )

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from accelc.compiler.program import LayerSchedule, Program
 from accelc.compiler.schedule.ddr import PAGE_BYTES
 from accelc.compiler.schedule.instructions import Lowering
+from accelc.compiler.schedule.moves import TRANSPOSE_OVERRUN
 from accelc.compiler.schedule.plan import Plan
 from accelc.compiler.schedule.search import Schedule
-from accelc.compiler.schedule.tasks import Compute, Store
+from accelc.compiler.schedule.tasks import Compute, Load, Store
 from accelc.compiler.schedule.timeline import Entry, Timeline
 from accelc.errors import InputError
-from accelc.golden.graph import QuantizedGraph
+from accelc.golden.graph import QuantizedGraph, Transpose
 from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import WORD_BYTES
 from accelc.hw.isa import queues
@@ -32,14 +33,16 @@ def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
     # The queues' length decides where everything else lies, and does not depend on that.
     sizes: Counter[Unit] = Counter()
     run_bytes = {unit: len(queues.run(unit, {})) for unit in Unit}
-    for entry, before in zip(entries, waits, strict=True):
-        sizes[entry.unit] += len(before) + run_bytes[entry.unit]
+    for entry, before, runs in zip(entries, waits, lowered, strict=True):
+        sizes[entry.unit] += len(before) + len(runs) * run_bytes[entry.unit]
     weights_offset = _whole_pages(len(queues.assemble({unit: [bytes(size)] for unit, size in sizes.items()})))
 
-    end, offsets = weights_offset + _whole_pages(len(lowering.constants)), {}
+    overrun = TRANSPOSE_OVERRUN * WORD_BYTES * any(isinstance(op, Transpose) for op in graph.ops)
+    end = weights_offset + _whole_pages(len(lowering.constants) + overrun)
+    offsets = {name: weights_offset + start for name, start in lowering.constant_tensors.items()}
     shapes = graph.shapes
     for name in dict.fromkeys([*graph.inputs, *(e.task.layer for e in entries if isinstance(e.task, Store))]):
-        offsets[name], end = end, end + _whole_pages(tensor_bytes(shapes[name]))
+        offsets[name], end = end, end + _whole_pages(tensor_bytes(shapes[name]) + overrun)
     board = plan.network.board
     if end > board.ddr_mib << 20:
         raise InputError(
@@ -48,10 +51,12 @@ def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
         )
 
     encoded: dict[Unit, list[bytes]] = defaultdict(list)
-    for entry, before, (fields, tensor) in zip(entries, waits, lowered, strict=True):
-        encoded[entry.unit].append(
-            before + _encode(entry, fields, offsets[tensor] if tensor else weights_offset)
-        )
+    for entry, before, runs in zip(entries, waits, lowered, strict=True):
+        regions = ((fields, offsets[tensor] if tensor else weights_offset) for fields, tensor in runs)
+        encoded[entry.unit].append(before + b"".join(_encode(entry, *region) for region in regions))
+    layers = [
+        (entry.unit, entry.task.layer) for entry, runs in zip(entries, lowered, strict=True) for _ in runs
+    ]
     indices = {node.name: index for index, node in enumerate(plan.network.nodes)}
     return Program(
         instructions=queues.assemble(encoded),
@@ -61,7 +66,7 @@ def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
         tensor_offsets=offsets,
         layers=_layer_schedules(plan, entries),
         instruction_layers=tuple(
-            tuple(indices[entry.task.layer] for entry in entries if entry.unit == unit) for unit in Unit
+            tuple(indices[layer] for own, layer in layers if own == unit) for unit in Unit
         ),
         estimated_cycles=round(schedule.timeline.end),
     )
@@ -107,15 +112,18 @@ def _layer_schedules(plan: Plan, entries: list[Entry]) -> tuple[LayerSchedule, .
             work = [
                 entry
                 for entry in own
-                if entry.unit in ((Unit.ARRAY, Unit.VECTOR) if kernel else (Unit.STORE,))
+                if entry.unit
+                in ((Unit.ARRAY, Unit.VECTOR) if kernel else (Unit.LOAD if node.move else Unit.STORE,))
             ]
             boxes = [entry.task.tile for entry in work if isinstance(entry.task, Compute | Store)]
+            boxes += [entry.task.target for entry in work if isinstance(entry.task, Load)]
             rows, blocks, columns = max(boxes, key=lambda box: box.words)
             channels = min(len(blocks) * BLOCK, plan.network.shapes[node.name].channels)
             layers.append(
                 LayerSchedule(
                     name=node.name,
-                    engine=" + ".join(stage.engines) or "copy",
+                    engine=" + ".join(stage.engines)
+                    or (type(node.move).__name__.lower() if node.move else "copy"),
                     group=number,
                     tiles=len(boxes),
                     tile_shape=(channels, len(rows), len(columns)),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from accelc.compiler.schedule.buffers import Box, Buffer
+from accelc.compiler.schedule.ddr import MemoryWalk
 from accelc.golden.graph import Array, Shape
 from accelc.hw.layout import blocks_of
 from accelc.hw.registers import Unit
@@ -49,10 +50,21 @@ class Hazards:
             self.stores[tensor] = np.zeros((shape.height, blocks_of(shape.channels)), np.int32)
         self.stores[tensor][box.rows.start : box.rows.stop, box.blocks.start : box.blocks.stop] = number
 
-    def load(self, tensor: str, box: Box, waits: Waits) -> None:
-        if tensor in self.stores:
-            stored = self.stores[tensor][box.rows.start : box.rows.stop, box.blocks.start : box.blocks.stop]
-            waits[Unit.STORE] = max(waits.get(Unit.STORE, 0), int(stored.max()))
+    def load(self, tensor: str, shape: Shape, walk: MemoryWalk, waits: Waits) -> None:
+        if tensor not in self.stores:
+            return
+        stored = self.stores[tensor]
+        blocks, (first, last) = (
+            stored.shape[1],
+            (end // shape.width for end in (walk.offset, walk.last_offset)),
+        )
+        stored = stored[first // blocks : last // blocks + 1]
+        # A walk that takes the same blocks from each row need not wait for the others.
+        row_words = blocks * shape.width
+        in_row = walk.offset % row_words + walk.last_word + walk.last_run * walk.run_step
+        if in_row < row_words and walk.row_step % row_words == 0:
+            stored = stored[:, first % blocks : in_row // shape.width + 1]
+        waits[Unit.STORE] = max(waits.get(Unit.STORE, 0), int(stored.max()))
 
     def _marks(self, buffer: Buffer, box: Box) -> list[Array]:
         """Whole rows of the box's blocks, in one part or, where the ring wraps, two."""

@@ -1,18 +1,22 @@
 """Turns the timeline's entries into instruction fields, and collects the constants that they read."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
+from typing import NamedTuple
 
 from accelc.compiler.schedule import array_kernels, vector_kernels
 from accelc.compiler.schedule.buffers import Box, Buffer
+from accelc.compiler.schedule.ddr import box_walk
 from accelc.compiler.schedule.hazards import flat
 from accelc.compiler.schedule.stage_parameters import table_bytes
 from accelc.compiler.schedule.tasks import Compute, Load, LoadParameters, Store
 from accelc.compiler.schedule.timeline import Entry, LoadTable
-from accelc.golden.graph import Conv, Depthwise, Layer, QuantizedGraph
+from accelc.golden.graph import Constant, Conv, Depthwise, Layer, MatMul, QuantizedGraph
+from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import WORD_BYTES, Architecture
 from accelc.hw.isa.common import CHUNK_BYTES, TABLE_ADDRESSES, TABLE_ENTRIES
 from accelc.hw.isa.encoding import Fields
-from accelc.hw.layout import blocks_of
+from accelc.hw.layout import pack_tensor
 from accelc.hw.registers import Unit
 
 
@@ -29,43 +33,55 @@ def scratchpad_walk(buffer: Buffer, box: Box) -> Fields:
     }
 
 
+def transposed_walk(buffer: Buffer, box: Box) -> Fields:
+    """Each block of the source gives BLOCK columns of every block, so the walk's rows step along one row."""
+    return {
+        **scratchpad_walk(buffer, box),
+        "last_column": BLOCK - 1,
+        "last_row": len(box.columns) // BLOCK - 1,
+        "row_step": BLOCK,
+    }
+
+
+class Lowered(NamedTuple):
+    fields: Fields
+    tensor: str | None = None
+    """What the DDR offset counts from, if not the constants."""
+
+
 class Lowering:
     def __init__(self, graph: QuantizedGraph, architecture: Architecture) -> None:
         self.graph, self.shapes, self.architecture = graph, graph.shapes, architecture
         self.layers = {op.name: op for op in graph.ops if isinstance(op, Layer)}
         self.constants = bytearray()
         self._constant_walks: dict[Hashable, Fields] = {}
-
-    def lower(self, entry: Entry) -> tuple[Fields, str | None]:
-        """The fields, and the tensor that their DDR offset counts from; None for the constants."""
-        task = entry.task
-        if isinstance(task, Load):
-            return self._transfer(task.tensor, task.source, task.buffer, task.target), task.tensor
-        if isinstance(task, Store):
-            return self._transfer(task.layer, task.tile, task.buffer, task.tile), task.layer
-        if isinstance(task, LoadParameters):
-            return self._parameters(task), None
-        if isinstance(task, LoadTable):
-            return self._table(task), None
-        return self._compute(task, entry.unit), None
-
-    def _transfer(self, tensor: str, box: Box, buffer: Buffer, target: Box) -> Fields:
-        channels, _, width = self.shapes[tensor]
-        row_step = blocks_of(channels) * width
-        words, runs, rows = len(box.columns), len(box.blocks), len(box.rows)
-        if words == width:
-            words, runs = words * runs, 1
-        if words == row_step:
-            words, rows = words * rows, 1
-        memory = {
-            "offset": box.rows.start * row_step + box.blocks.start * width + box.columns.start,
-            "last_word": words - 1,
-            "last_run": runs - 1,
-            "run_step": width,
-            "last_row": rows - 1,
-            "row_step": row_step,
+        self.constant_tensors = {
+            op.name: self._constant(op.name, partial(pack_tensor, op.values))["offset"] * WORD_BYTES
+            for op in graph.ops
+            if isinstance(op, Constant)
         }
-        return {"memory": memory, "scratchpad": scratchpad_walk(buffer, target)}
+        """The byte at which each starts in the constants."""
+
+    def lower(self, entry: Entry) -> list[Lowered]:
+        match task := entry.task:
+            case Load():
+                placing = transposed_walk if task.transpose else scratchpad_walk
+                walks = {"memory": task.walk._asdict(), "scratchpad": placing(task.buffer, task.target)}
+                return [Lowered(walks | {"transpose": 1} if task.transpose else walks, task.tensor)]
+            case Store():
+                memory = box_walk(self.shapes[task.layer], task.tile)._asdict()
+                return [
+                    Lowered(
+                        {"memory": memory, "scratchpad": scratchpad_walk(task.buffer, task.tile)}, task.layer
+                    )
+                ]
+            case LoadParameters():
+                return [Lowered(self._parameters(task))]
+            case LoadTable():
+                return [Lowered(self._table(task))]
+        return (
+            self._weights(task) if entry.unit == Unit.WEIGHTS else [Lowered(self._compute(task, entry.unit))]
+        )
 
     def _constant(self, key: Hashable, make: Callable[[], bytes]) -> Fields:
         if key not in self._constant_walks:
@@ -112,14 +128,27 @@ class Lowering:
                 task.band,
                 source_shapes=kernel.source_shapes,
             )
-        assert isinstance(op, Conv | Depthwise)
+        assert isinstance(op, Conv | Depthwise | MatMul)
         if unit == Unit.DRAIN:
             return array_kernels.drain_instruction(op, stage, self.architecture, tile, task.destination)
-        needed = kernel.needs(0, tile)
-        if unit == Unit.ARRAY:
-            return array_kernels.array_instruction(op, tile, needed, task.sources[0])
-        memory = self._constant(
-            (task.layer, tile.blocks),
-            lambda: array_kernels.weight_bytes(op, stage, self.architecture, tile.blocks, needed.blocks),
+        return array_kernels.array_instruction(
+            op, tile, kernel.needs(0, tile), task.sources[0], kernel.source_shapes[0]
         )
-        return {"memory": memory}
+
+    def _weights(self, task: Compute) -> list[Lowered]:
+        op, stage, tile = self.layers[task.layer], self.graph.stages[task.layer], task.tile
+        if isinstance(op, MatMul):
+            second = op.sources[1]
+            parts = array_kernels.product_weights(
+                op, stage, self.architecture, self.shapes[second], tile.rows.start, tile.blocks
+            )
+            return [
+                Lowered({"memory": self._constant(part, partial(bytes, part))})
+                if isinstance(part, bytes)
+                else Lowered(part, second)
+                for part in parts
+            ]
+        assert isinstance(op, Conv | Depthwise)
+        inputs = task.kernel.source_blocks(0, tile.blocks)
+        stream = partial(array_kernels.weight_bytes, op, stage, self.architecture, tile.blocks, inputs)
+        return [Lowered({"memory": self._constant((task.layer, tile.blocks), stream)})]

@@ -10,9 +10,9 @@ import numpy as np
 from accelc.compiler.schedule import array_kernels, vector_kernels
 from accelc.compiler.schedule.array_kernels import Work
 from accelc.compiler.schedule.buffers import Box, chunked, divided
-from accelc.golden.graph import Axis, Conv, Depthwise, Layer, Shape, Warp, Window
+from accelc.golden.graph import Axis, Conv, Depthwise, Layer, MatMul, Reduce, Shape, Warp, Window
 from accelc.golden.widths import BLOCK
-from accelc.hw.architecture import ARRAY_INPUTS, Architecture
+from accelc.hw.architecture import Architecture
 from accelc.hw.layout import blocks_of
 from accelc.hw.registers import Unit
 
@@ -50,12 +50,18 @@ class Kernel(ABC):
         """The same layer on the other engine, which can take some of its blocks."""
 
     def _window(self, index: int, shape: Shape) -> Window:
-        if isinstance(self.op, Warp) or (index > 0 and shape[1:] == (1, 1)):
-            return Window(Axis(shape.height, stride=0), Axis(shape.width, stride=0))
+        whole = Window(Axis(shape.height, stride=0), Axis(shape.width, stride=0))
+        if isinstance(self.op, Warp):
+            return whole
+        if index:
+            return Window(*(axis if axis.kernel == 1 else Axis() for axis in whole))
         return getattr(self.op, "window", Window())
 
     def source_blocks(self, index: int, blocks: range) -> range:
-        return range(1) if isinstance(self.op, Warp) and index else blocks
+        channels = self.source_shapes[index].channels
+        if isinstance(self.op, Reduce | MatMul) or (index and (channels == 1 or isinstance(self.op, Warp))):
+            return range(blocks_of(channels))
+        return blocks
 
     def needs(self, index: int, tile: Box) -> Box:
         shape, window = self.source_shapes[index], self.windows[index]
@@ -206,4 +212,43 @@ class ArrayKernel(Kernel):
         products = min(max(inputs, 1), self.source_shapes[0].channels) * (
             4 if self.winograd else self.op.window.taps
         )
-        return -(-outputs * height * width * products // (ARRAY_INPUTS * self.architecture.array_outputs))
+        return -(
+            -outputs
+            * height
+            * width
+            * products
+            // (self.architecture.array_inputs * self.architecture.array_outputs)
+        )
+
+
+class ProductKernel(Kernel):
+    """The second source is the array's weights, and stays in DDR."""
+
+    unit, engine = Unit.ARRAY, "product"
+    op: MatMul
+
+    def __init__(self, op: MatMul, sources: Sequence[Shape], architecture: Architecture) -> None:
+        super().__init__(op, sources, architecture, winograd=False)
+
+    def areas(self, rows: range, columns: range) -> list[Area]:
+        depth = self.architecture.accumulator_depth
+        height = max(depth // len(columns), 1) if self.source_shapes[1].height == 1 else 1
+        return [
+            (part, piece)
+            for part in divided(rows, -(-len(rows) // height))
+            for piece in divided(columns, -(-len(columns) // depth))
+        ]
+
+    def weights_box(self, tile: Box) -> Box:
+        channels, height, width = self.source_shapes[1]
+        outputs = range(width)[tile.blocks.start * BLOCK : tile.blocks.stop * BLOCK]
+        return Box(tile.rows if height > 1 else range(1), range(blocks_of(channels)), outputs)
+
+    def _work(self, rows: int, blocks: range, columns: int) -> Work:
+        inputs = blocks_of(self.source_shapes[0].channels)
+        return array_kernels.product_work(self.architecture, rows * columns, inputs, len(blocks))
+
+    @property
+    def compute_bound(self) -> int:
+        products = math.prod(self.op.shape) * self.source_shapes[0].channels
+        return -(-products // (BLOCK * self.architecture.array_outputs))

@@ -1,29 +1,34 @@
 """The graph as the scheduler sees it: layers on their engines, and views as pieces of stored tensors."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
 from accelc.boards.board import Board
-from accelc.compiler.schedule.buffers import overlap, shifted
+from accelc.compiler.schedule.buffers import Box, overlap, shifted
 from accelc.compiler.schedule.chunks import Division
 from accelc.compiler.schedule.ddr import ddr_cost
-from accelc.compiler.schedule.kernels import ArrayKernel, Kernel, VectorKernel
-from accelc.golden.graph import Concat, Conv, Depthwise, Graph, Layer, Op, Slice, Upsample
+from accelc.compiler.schedule.kernels import ArrayKernel, Kernel, ProductKernel, VectorKernel
+from accelc.compiler.schedule.moves import Patch, Piece, Read, gather_patches, gather_reads, transpose_reads
+from accelc.golden.graph import (
+    Concat,
+    Conv,
+    Depthwise,
+    Gather,
+    Graph,
+    Layer,
+    MatMul,
+    Move,
+    Op,
+    Slice,
+    Transpose,
+    View,
+)
 from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import Architecture
 from accelc.hw.layout import blocks_of
 
 Engines = Literal["auto", "gemm", "winograd"]
-
-
-class Piece(NamedTuple):
-    """Block b of a view, for b in `blocks`, is block b + `offset` of `tensor`, with each pixel repeated."""
-
-    tensor: str
-    blocks: range
-    offset: int = 0
-    down: int = 1
-    across: int = 1
 
 
 class Source(NamedTuple):
@@ -34,11 +39,12 @@ class Source(NamedTuple):
 
 
 class Node(NamedTuple):
-    """A layer, or, without a kernel, a view that has to be copied because it is an output."""
+    """A layer, or, without a kernel, a move, or a view that has to be copied."""
 
     name: str
     kernel: Kernel | None
     sources: tuple[Source, ...]
+    move: Move | None = None
 
 
 class Network:
@@ -48,29 +54,64 @@ class Network:
         self.shapes = graph.shapes
         self.division = cache(Division)
         self.pieces = {name: [Piece(name, self.blocks(name))] for name in graph.inputs}
-        self.nodes: list[Node] = []
+        self.patches: dict[str, list[Patch]] = {}
         for op in graph.ops:
             self.pieces[op.name] = self._pieces(op)
+            if isinstance(op, Gather):
+                self.patches[op.name] = gather_patches(op, self.shapes, self.pieces)
+        # These must lie whole in DDR, even if they are views.
+        weights = {op.sources[1] for op in graph.ops if isinstance(op, MatMul)}
+        transposed = (op.sources[0] for op in graph.ops if isinstance(op, Transpose))
+        copied = {*graph.outputs, *weights, *filter(self._is_upsampled, transposed)}
+
+        self.nodes: list[Node] = []
+        for op in graph.ops:
             if isinstance(op, Layer):
-                sources = tuple(self._source(name) for name in op.sources)
-                self.nodes.append(Node(op.name, self._kernel(op, engines), sources))
-            elif op.name in graph.outputs:
+                on_chip = op.sources[:1] if isinstance(op, MatMul) else op.sources
+                self.nodes.append(Node(op.name, self._kernel(op, engines), tuple(map(self._source, on_chip))))
+            elif isinstance(op, Move):
+                self.nodes.append(Node(op.name, None, (), op))
+            elif isinstance(op, View) and op.name in copied:
                 self.nodes.append(Node(op.name, None, ()))
 
         self.last_use = dict.fromkeys(graph.outputs, len(self.nodes))
         self.gathered_at: dict[str, int] = {}
-        """The first node that reads each tensor through a view, and so from DDR."""
+        """The first node that reads each tensor from DDR, wherever else it is."""
         for index, node in enumerate(self.nodes):
-            for name in [source.tensor for source in node.sources] if node.kernel else [node.name]:
-                for piece in self.pieces[name]:
-                    self.last_use[piece.tensor] = max(self.last_use.get(piece.tensor, 0), index)
-                    if piece.tensor != name:
-                        self.gathered_at.setdefault(piece.tensor, index)
+            for tensor, from_ddr in self._reads(node):
+                self.last_use[tensor] = max(self.last_use.get(tensor, 0), index)
+                if from_ddr:
+                    self.gathered_at.setdefault(tensor, index)
+
+    def _is_upsampled(self, name: str) -> bool:
+        return any(piece.down * piece.across > 1 for piece in self.pieces[name])
+
+    def _transposed_pieces(self, op: Move) -> list[Piece]:
+        [source] = op.sources
+        return [Piece(source, self.blocks(source))] if self._is_upsampled(source) else self.pieces[source]
+
+    def _reads(self, node: Node) -> Iterator[tuple[str, bool]]:
+        """Stored tensors, each with whether it can only come from DDR."""
+        if node.move:
+            parts = self.patches.get(node.name) or self._transposed_pieces(node.move)
+            yield from ((part.tensor, True) for part in parts)
+            return
+        for name in [source.tensor for source in node.sources] if node.kernel else [node.name]:
+            yield from ((piece.tensor, piece.tensor != name) for piece in self.pieces[name])
+        if isinstance(node.kernel, ProductKernel):
+            yield node.kernel.op.sources[1], True
+
+    def move_reads(self, op: Move, tile: Box) -> Iterator[Read]:
+        if isinstance(op, Gather):
+            return gather_reads(self.patches[op.name], tile)
+        return transpose_reads(self.shapes, self._transposed_pieces(op), tile)
 
     def blocks(self, tensor: str) -> range:
         return range(blocks_of(self.shapes[tensor].channels))
 
     def _pieces(self, op: Op) -> list[Piece]:
+        if not isinstance(op, View):
+            return [Piece(op.name, self.blocks(op.name))]
         pieces = self.pieces[op.sources[0]]
         if isinstance(op, Concat):
             start, pieces = 0, []
@@ -80,11 +121,9 @@ class Network:
             return pieces
         if isinstance(op, Slice):
             return self._moved(pieces, -_whole_blocks(op.start), self.blocks(op.name))
-        if isinstance(op, Upsample):
-            source = self.shapes[op.sources[0]]
-            down, across = op.shape.height // source.height, op.shape.width // source.width
-            return [piece._replace(down=piece.down * down, across=piece.across * across) for piece in pieces]
-        return [Piece(op.name, self.blocks(op.name))]
+        source = self.shapes[op.sources[0]]
+        down, across = op.shape.height // source.height, op.shape.width // source.width
+        return [piece._replace(down=piece.down * down, across=piece.across * across) for piece in pieces]
 
     @staticmethod
     def _moved(pieces: list[Piece], by: int, within: range) -> list[Piece]:
@@ -100,10 +139,15 @@ class Network:
         return Source(first.tensor, first.offset)
 
     def _kernel(self, op: Layer, engines: Engines) -> Kernel:
-        choices = [False]
-        if isinstance(op, Conv | Depthwise) and op.window.suits_winograd:
-            choices = {"auto": [False, True], "gemm": [False], "winograd": [True]}[engines]
         sources = [self.shapes[name] for name in op.sources]
+        if isinstance(op, MatMul):
+            return ProductKernel(op, sources, self.architecture)
+        choices = [False]
+        has_engine = (
+            self.architecture.dense_winograd if isinstance(op, Conv) else self.architecture.depthwise_winograd
+        )
+        if isinstance(op, Conv | Depthwise) and op.window.suits_winograd and has_engine:
+            choices = {"auto": [False, True], "gemm": [False], "winograd": [True]}[engines]
         kernels: list[Kernel] = [
             ArrayKernel(op, sources, self.architecture, winograd)
             if isinstance(op, Conv)

@@ -7,22 +7,24 @@ from typing import NamedTuple
 from accelc.compiler.schedule.bands import bands
 from accelc.compiler.schedule.buffers import Box, Buffer, chunked, overlap, shifted
 from accelc.compiler.schedule.chunks import Chunk
-from accelc.compiler.schedule.ddr import TRANSFER_WORDS
+from accelc.compiler.schedule.ddr import TRANSFER_WORDS, MemoryWalk, box_walk
 from accelc.compiler.schedule.groups import Group, Stage
 from accelc.compiler.schedule.kernels import Kernel, granule
 from accelc.compiler.schedule.network import Network
 from accelc.compiler.schedule.vector_kernels import Band
+from accelc.golden.graph import Transpose
 from accelc.hw.registers import Unit
 
 
 class Load(NamedTuple):
-    """Copies `source`, a box of a tensor in DDR, to `target`, whose rows and columns may have steps."""
+    """Fills `target`, whose rows and columns may have steps, from a tensor in DDR."""
 
     layer: str
     tensor: str
-    source: Box
+    walk: MemoryWalk
     buffer: Buffer
     target: Box
+    transpose: bool = False
 
 
 class Store(NamedTuple):
@@ -83,7 +85,8 @@ def loads(network: Network, layer: str, name: str, buffer: Buffer, box: Box) -> 
                     shifted(blocks, piece.offset),
                     shifted(range(len(columns)), columns.start // piece.across),
                 )
-                yield Load(layer, piece.tensor, source, buffer, Box(rows, blocks, columns))
+                walk = box_walk(network.shapes[piece.tensor], source)
+                yield Load(layer, piece.tensor, walk, buffer, Box(rows, blocks, columns))
 
 
 class Unrolling:
@@ -154,11 +157,20 @@ class Unrolling:
                 yield Store(stage.node.name, buffer, tile._replace(columns=columns))
 
     def _loaded(self, stage: Stage, buffer: Buffer, rows: range) -> Iterator[tuple[Box, Iterable[Task]]]:
-        name, width, unit = stage.node.name, len(buffer.columns), granule(self.network.architecture)
+        width, unit = len(buffer.columns), granule(self.network.architecture)
         for blocks in chunked(buffer.blocks, unit * -(-TRANSFER_WORDS // (unit * len(rows) * width))):
             for part in chunked(rows, -(-TRANSFER_WORDS // (len(blocks) * width))):
                 tile = Box(part, blocks, buffer.columns)
-                yield tile, loads(self.network, self.first_reader.get(name, name), name, buffer, tile)
+                yield tile, self._loads(stage, buffer, tile)
+
+    def _loads(self, stage: Stage, buffer: Buffer, tile: Box) -> Iterator[Load]:
+        name, _, _, move = stage.node
+        if move is None:
+            return loads(self.network, self.first_reader.get(name, name), name, buffer, tile)
+        return (
+            Load(name, tensor, walk, buffer, target, isinstance(move, Transpose))
+            for tensor, walk, target in self.network.move_reads(move, tile)
+        )
 
     def _computed(self, stage: Stage, section: int, rows: range) -> Iterator[tuple[Box, Iterable[Task]]]:
         buffer, part = self._buffer(stage, section), section // self.group.tiling.strips

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from accelc.compiler.schedule import vector_kernels
 from accelc.compiler.schedule.buffers import Box, Buffer
-from accelc.compiler.schedule.ddr import DdrLedger, ddr_cost
+from accelc.compiler.schedule.ddr import DdrLedger, box_walk, ddr_cost
 from accelc.compiler.schedule.hazards import Hazards, Waits, flat
+from accelc.compiler.schedule.kernels import ProductKernel
 from accelc.compiler.schedule.network import Network
 from accelc.compiler.schedule.tasks import Compute, Load, LoadParameters, Store, Task
 from accelc.hw.isa.common import TABLE_ENTRIES
@@ -27,7 +28,10 @@ class LoadTable(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One instruction. A convolution's task has one in each of WEIGHTS, ARRAY and DRAIN."""
+    """One instruction. A task of the array has one in each of WEIGHTS, ARRAY and DRAIN.
+
+    A product's WEIGHTS entry stands for several, which is safe since nothing waits for that unit.
+    """
 
     unit: Unit
     task: Task | LoadTable
@@ -92,16 +96,11 @@ class Timeline:
         )
         self._finish(Entry(unit, task, waits, words, words), end, TRANSFER_LATENCY)
 
-    def _runs(self, tensor: str, box: Box) -> int:
-        if len(box.columns) < self.network.shapes[tensor].width:
-            return len(box.rows) * len(box.blocks)
-        return len(box.rows) if box.blocks != self.network.blocks(tensor) else 1
-
     def _load(self, task: Load) -> None:
         waits: Waits = {}
-        self.hazards.load(task.tensor, task.source, waits)
+        self.hazards.load(task.tensor, self.network.shapes[task.tensor], task.walk, waits)
         self.hazards.write(Unit.LOAD, self._number(Unit.LOAD), task.buffer, task.target, waits)
-        self._transfer(Unit.LOAD, task, waits, task.source.words, self._runs(task.tensor, task.source))
+        self._transfer(Unit.LOAD, task, waits, task.walk.words, task.walk.runs)
 
     def _load_constants(self, task: LoadParameters | LoadTable, words: int, buffer: Buffer, box: Box) -> None:
         waits: Waits = {}
@@ -113,7 +112,8 @@ class Timeline:
         number = self._number(Unit.STORE)
         self.hazards.read(Unit.STORE, number, task.buffer, task.tile, waits)
         self.hazards.store(number, task.layer, self.network.shapes[task.layer], task.tile)
-        self._transfer(Unit.STORE, task, waits, task.tile.words, self._runs(task.layer, task.tile))
+        walk = box_walk(self.network.shapes[task.layer], task.tile)
+        self._transfer(Unit.STORE, task, waits, walk.words, walk.runs)
 
     def _use_table(self, task: Compute, unit: Unit, waits: Waits) -> None:
         table = self.table_of(task.layer)
@@ -149,14 +149,20 @@ class Timeline:
             latency = vector_kernels.latency(kernel.architecture, kernel.op, kernel.winograd)
             self._finish(Entry(writer, task, waits, work.cycles, 0), end, latency)
             return
-        start = self._start(Unit.ARRAY, waits, ARRAY_START)
-        end = self.ledger.book(start, ddr_cost(work.weight_words), work.cycles)
+        weight_waits: Waits = {}
+        if isinstance(kernel, ProductKernel):
+            shape = kernel.source_shapes[1]
+            self.hazards.load(
+                kernel.op.sources[1], shape, box_walk(shape, kernel.weights_box(tile)), weight_waits
+            )
+        start = self._start(Unit.ARRAY, waits | weight_waits, ARRAY_START)
+        end = self.ledger.book(start, ddr_cost(work.weight_words, work.weight_runs), work.cycles)
         drain_start = max(self._start(Unit.DRAIN, write_waits), start + work.drain_after)
         drain_end = max(drain_start + work.drain_cycles, end + work.drain_tail)
         end = max(
             end, drain_end - work.drain_slack, drain_start + work.cycles - work.drain_after - work.drain_slack
         )
-        self._finish(Entry(Unit.WEIGHTS, task, {}, work.weight_words, work.weight_words), end, 0)
+        self._finish(Entry(Unit.WEIGHTS, task, weight_waits, work.weight_words, work.weight_words), end, 0)
         self._finish(Entry(Unit.ARRAY, task, waits, work.cycles, 0), end, 0)
         self._finish(
             Entry(Unit.DRAIN, task, write_waits, work.drain_cycles, 0), max(drain_end, end), DRAIN_LATENCY
