@@ -51,8 +51,8 @@ class RepGfpn(nn.Module):
             return nn.Sequential(linear, nn.SiLU())
 
         self.upsample = nn.Upsample(scale_factor=2)
-        self.from_middle = conv_silu(at16, at16, 3, 2)
-        self.inner32 = C3k2(at32 + at16, at16 // 2, at16, conv=conv)
+        self.from_middle = conv_silu(at16, at8, 3, 2)
+        self.inner32 = C3k2(at32 + at8, at16 // 2, at16, conv=conv)
         self.from_fine = conv_silu(at16, at8, 3, 2)
         self.inner16 = C3k2(2 * at16 + at8, at16 // 2, at16, conv=conv)
         self.out8 = C3k2(2 * at16, at8 // 2, at8, conv=conv)

@@ -16,13 +16,19 @@ BOX_WEIGHT, CLASS_WEIGHT = 3.0, 0.5
 TINY = 1e-7
 
 
+def plain_overlap(first: Tensor, second: Tensor) -> Tensor:
+    """IoU of boxes whose last axis is left, top, right and bottom."""
+    (low, high), (other_low, other_high) = first.split(2, -1), second.split(2, -1)
+    shared = (high.minimum(other_high) - low.maximum(other_low)).clamp(0).prod(-1)
+    return shared / ((high - low).prod(-1) + (other_high - other_low).prod(-1) - shared + TINY)
+
+
 def complete_overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """IoU and CIoU (Zheng et al. 2020) of rows of centre x, centre y, width and height."""
     (centres, sides), (other_centres, other_sides) = first.split(2, 1), second.split(2, 1)
     lows = centres - sides / 2, other_centres - other_sides / 2
     highs = centres + sides / 2, other_centres + other_sides / 2
-    shared = (torch.minimum(*highs) - torch.maximum(*lows)).clamp(0).prod(1)
-    overlap = shared / (sides.prod(1) + other_sides.prod(1) - shared + TINY)
+    overlap = plain_overlap(*(torch.cat(corners, 1) for corners in zip(lows, highs, strict=True)))
     diagonal = (torch.maximum(*highs) - torch.minimum(*lows)).square().sum(1)
     distance = (centres - other_centres).square().sum(1) / (diagonal + TINY)
     aspect = (2 / math.pi * (torch.atan2(*(sides + TINY).T) - torch.atan2(*other_sides.T))) ** 2

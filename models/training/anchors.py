@@ -29,6 +29,10 @@ def cluster(sizes: Array, count: int) -> Array:
 
 def fit_anchors(split: Split, size: int, count: int) -> tuple[float, ...]:
     """Width, height, width, ... in the pixels of an input of that size."""
+    if not count:
+        return ()
+    if not count:
+        return ()
     sizes = [
         (labels.boxes[:, 2:] - labels.boxes[:, :2]) * sides * size / max(sides)
         for labels, sides in zip(split.labels, split.sides, strict=True)

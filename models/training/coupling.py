@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx, nn
-from torch.fx.passes.shape_prop import ShapeProp
+from torch.fx.passes.shape_prop import ShapeProp, TensorMetadata
 
+from accelc.models.training.channel_groups import ChannelGroups, Groups
 from accelc.models.training.detector import Detector
 
 CHANNELWISE = (nn.Identity, nn.ReLU, nn.ReLU6, nn.Hardswish, nn.SiLU, nn.MaxPool2d, nn.Upsample)
+GATES = (torch.sigmoid, nn.functional.hardsigmoid)
+SUMS, PRODUCTS = (operator.add, operator.sub), (operator.mul, operator.truediv)
 NORM_AXES = dict.fromkeys(("weight", "bias", "running_mean", "running_var"), 0)
 
 Kept = Mapping[str, Tensor]
@@ -22,9 +25,9 @@ class Layer(NamedTuple):
     """A module with weights. A group is named after the first convolution that makes it."""
 
     name: str
-    sources: tuple[str, ...]
+    sources: Groups
     """The groups of its input, as they were concatenated."""
-    makes: str | None
+    makes: Groups
     """For a dense convolution. Any other layer passes its groups on."""
     axes: Mapping[str, int]
     """For each tensor that runs along the input's channels: on which axis."""
@@ -44,12 +47,12 @@ class Coupling:
     def readers(self) -> list[Layer]:
         return [layer for layer in self.layers if layer.makes]
 
-    def mask(self, groups: tuple[str, ...], kept: Kept) -> Tensor:
+    def mask(self, groups: Groups, kept: Kept) -> Tensor:
         return torch.cat(
             [kept.get(group, torch.ones(self.widths[group], dtype=torch.bool)) for group in groups]
         )
 
-    def by_group(self, groups: tuple[str, ...], values: Tensor) -> list[tuple[str, Tensor]]:
+    def by_group(self, groups: Groups, values: Tensor) -> list[tuple[str, Tensor]]:
         return list(zip(groups, values.split([self.widths[group] for group in groups]), strict=True))
 
 
@@ -59,84 +62,114 @@ class _Tracer(fx.Tracer):
 
 
 class _Flow(NamedTuple):
-    groups: tuple[str, ...]
+    groups: Groups
     scales: Tensor
+    """Infinite where no BatchNorm says how much a channel matters."""
+
+
+def _shape(node: fx.Node) -> torch.Size:
+    """Empty for a value that is no tensor."""
+    found = node.meta.get("tensor_meta")
+    return found.shape if isinstance(found, TensorMetadata) else torch.Size()
+
+
+def _channel_range(node: fx.Node) -> range | None:
+    """For `tensor[:, start:stop]`. The network must work out those bounds from its layers' widths."""
+    match node.args:
+        case (fx.Node() as source, (slice() as batch, slice(step=None) as part)) if batch == slice(None):
+            return range(_shape(source)[1])[part] if node.all_input_nodes == [source] else None
+    return None
 
 
 class _Walk:
-    """Follows the groups through a traced network. A sum joins the groups of its terms."""
+    """Follows the groups through a traced network.
+
+    Arithmetic joins the groups of its operands, and a slice divides them. Whatever else reads a tensor, such
+    as attention's reshaping, keeps all of its channels.
+    """
 
     def __init__(self, module: nn.Module) -> None:
-        self.module, self.found = module, Coupling()
+        self.module, self.groups = module, ChannelGroups()
+        self.found = Coupling(widths=self.groups.widths)
         self.flows: dict[Any, _Flow] = {}
-        self.joined: dict[str, str] = {}
         self.reads: list[_Flow] = []
         self.fixed: list[str] = []
 
-    def root(self, group: str) -> str:
-        return self.root(self.joined[group]) if group in self.joined else group
-
     def _new_group(self, name: str, width: int) -> _Flow:
-        self.found.widths[name] = width
-        return _Flow((name,), torch.full((width,), torch.inf))
+        return _Flow(self.groups.new(name, width), torch.full((width,), torch.inf))
 
-    def _record(self, node: fx.Node, axes: Mapping[str, int], *, dense: bool = False) -> None:
-        name, pixels = str(node.target), node.meta["tensor_meta"].shape[2:].numel()
+    def _record(self, node: fx.Node, axes: Mapping[str, int], makes: Groups = ()) -> None:
         after = (str(user.target) for user in node.users if user.op == "call_module")
         norm = next(
             (user for user in after if isinstance(self.module.get_submodule(user), nn.BatchNorm2d)), None
         )
-        self.found.layers.append(
-            Layer(name, self.flows[node.args[0]].groups, name if dense else None, axes, pixels, norm)
-        )
+        sources, pixels = self.flows[node.args[0]].groups, _shape(node)[2:].numel()
+        self.found.layers.append(Layer(str(node.target), sources, makes, axes, pixels, norm))
 
-    def _through_module(self, node: fx.Node) -> _Flow:
+    def _through_module(self, node: fx.Node) -> _Flow | None:
         layer: Any = self.module.get_submodule(str(node.target))
         source = self.flows[node.args[0]]
         if isinstance(layer, nn.Conv2d) and layer.groups == 1:
-            self._record(node, {"weight": 1}, dense=True)
+            made = self._new_group(str(node.target), layer.out_channels)
+            self._record(node, {"weight": 1}, made.groups)
             self.reads.append(source)
-            return self._new_group(str(node.target), layer.out_channels)
+            return made
         if isinstance(layer, nn.BatchNorm2d):
             self._record(node, NORM_AXES)
             return source._replace(scales=layer.weight.detach().abs().cpu())
         if isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels == layer.out_channels:
             self._record(node, dict.fromkeys(layer.state_dict(), 0))
-        elif not isinstance(layer, CHANNELWISE):
+        elif hasattr(layer, "CHANNEL_AXES"):
             self._record(node, layer.CHANNEL_AXES)
+        elif not isinstance(layer, CHANNELWISE):
+            return None
         return source
 
-    def visit(self, node: fx.Node) -> None:
+    def _through_arithmetic(self, node: fx.Node) -> _Flow | None:
+        if any(_shape(source)[:2] != _shape(node)[:2] for source in node.all_input_nodes):
+            return None
+        first, *others = (self.flows[source] for source in node.all_input_nodes)
+        for other in others:
+            self.groups.join(first.groups, other.groups)
+            combine = torch.maximum if node.target in SUMS else torch.minimum
+            first = first._replace(scales=combine(first.scales, other.scales))
+        return first
+
+    def _through_function(self, node: fx.Node) -> _Flow | None:
         arguments: Any = node.args
-        if node.op == "placeholder":
-            self.flows[node] = self._new_group(node.name, node.meta["tensor_meta"].shape[1])
-            self.fixed.append(node.name)
-        elif node.op == "output":
-            self.fixed += [group for source in node.all_input_nodes for group in self.flows[source].groups]
-        elif node.op == "call_module":
-            self.flows[node] = self._through_module(node)
-        elif node.target is torch.cat and arguments[1:] == (1,):
+        if node.target is torch.cat and arguments[1:] == (1,):
             groups, scales = zip(*(self.flows[part] for part in arguments[0]), strict=True)
-            self.flows[node] = _Flow(sum(groups, ()), torch.cat(scales))
-        elif node.target is operator.add:
-            first, second = (self.flows[term] for term in arguments)
-            for one, other in zip(map(self.root, first.groups), map(self.root, second.groups), strict=True):
-                if one != other:
-                    self.joined[other] = one
-            self.flows[node] = _Flow(first.groups, first.scales.maximum(second.scales))
-        else:
-            raise NotImplementedError(f"pruning cannot follow channels through {node.target}")
+            return _Flow(sum(groups, ()), torch.cat(scales))
+        if node.target in SUMS + PRODUCTS:
+            return self._through_arithmetic(node)
+        if node.target in GATES:
+            source = self.flows[arguments[0]]
+            return source._replace(scales=torch.full_like(source.scales, torch.inf))
+        if node.target is operator.getitem and (part := _channel_range(node)):
+            source = self.flows[arguments[0]]
+            before, _ = self.groups.cut(source.groups, part.stop)
+            return _Flow(self.groups.cut(before, part.start)[1], source.scales[part.start : part.stop])
+        return None
+
+    def visit(self, node: fx.Node) -> None:
+        shape, flow = _shape(node), None
+        if len(shape) == 4:
+            flow = self._through_module(node) if node.op == "call_module" else self._through_function(node)
+        if flow is None:
+            flow = self._new_group(f"{node.op} {node.name}", shape[1:2].numel())
+            for touched in (flow, *(self.flows[source] for source in node.all_input_nodes)):
+                self.fixed += touched.groups
+        self.flows[node] = flow
 
     def result(self) -> Coupling:
-        found, fixed = self.found, set(map(self.root, self.fixed))
+        found, current = self.found, self.groups.current
         found.layers = [
-            layer._replace(
-                sources=tuple(map(self.root, layer.sources)), makes=layer.makes and self.root(layer.makes)
-            )
+            layer._replace(sources=current(layer.sources), makes=current(layer.makes))
             for layer in found.layers
         ]
+        fixed = set(current(self.fixed))
         for flow in self.reads:
-            for group, scales in found.by_group(tuple(map(self.root, flow.groups)), flow.scales):
+            for group, scales in found.by_group(current(flow.groups), flow.scales):
                 if group not in fixed:
                     found.scales[group] = scales.maximum(found.scales.get(group, scales))
         return found

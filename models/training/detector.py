@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from torch import Tensor, nn
@@ -14,14 +14,15 @@ from accelc.models.training.families import FAMILIES
 
 
 class Family(Protocol):
-    """The module that makes one network trainable. A layout is a dataclass, kept as `network.layout`."""
+    """What makes one network trainable. A layout is a dataclass, kept as `network.layout`."""
 
     DECODER: str
     ANCHORS: int
 
     def build(self, layout: dict[str, Any]) -> nn.Module: ...
 
-    def start(self, classes: int, width: float, attention: str, pretrained: bool) -> nn.Module: ...
+    def start(self, classes: int, width: float, attention: str, pretrained: bool) -> nn.Module:
+        """Also takes, by name, the options that `shape_options.py` lists for its network."""
 
     def with_classes(self, module: Any, sources: Sequence[int | None]) -> nn.Module:
         """`sources` gives, for each new class, the old one that it continues."""
@@ -44,7 +45,7 @@ class Family(Protocol):
 
 
 def family_of(name: str) -> Any:
-    return import_module(FAMILIES[name])
+    return resolve_name(FAMILIES[name])
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,16 @@ class Detector:
 
     @property
     def metadata(self) -> dict[str, str]:
-        return self.network.metadata | {
-            "accelc.decoder": self.family.DECODER,
-            "accelc.anchors": ",".join(map(str, self.anchors)),
-            "accelc.names": repr(list(self.names)),
+        own = {
+            "decoder": self.family.DECODER,
+            "anchors": ",".join(map(str, self.anchors)),
+            "names": repr(list(self.names)),
         }
+        return self.network.metadata | {f"accelc.{name}": value for name, value in own.items() if value}
 
     @property
     def options(self) -> ImageOptions:
         return options_from_metadata(self.metadata)
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        return self.family.loss(self.module(images), targets, self.anchors, images.shape[-1])
+        return self.family.loss(self.module(*images.split(3, 1)), targets, self.anchors, images.shape[-1])

@@ -86,7 +86,7 @@ class Order:
             for group, values in scores.items()
         }
         self.touching = {
-            group: [layer for layer in self.layers if group in (*layer.sources, layer.makes)]
+            group: [layer for layer in self.layers if group in layer.sources + layer.makes]
             for group in scores
         }
         self.steps = [{group: math.ceil(width / BLOCK) for group, width in coupling.widths.items()}]
@@ -97,9 +97,9 @@ class Order:
     def cycles(self, layers: list[Layer], blocks: Blocks) -> int:
         total = 0
         for layer in layers:
-            inputs = sum(blocks[group] for group in layer.sources)
+            inputs, outputs = (sum(blocks[group] for group in own) for own in (layer.sources, layer.makes))
             if layer.makes:
-                total += self.array_cycles(layer.pixels, self.taps[layer.name] * inputs, blocks[layer.makes])
+                total += self.array_cycles(layer.pixels, self.taps[layer.name] * inputs, outputs)
             else:
                 total += layer.pixels * inputs * TILE_CYCLES // TILE_PIXELS
         return total

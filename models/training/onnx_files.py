@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,15 @@ from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.onnx_file import read_model
 from accelc.compiler.frontend.passes import PASSES
 from accelc.errors import InputError
+from accelc.models.reparameterization import folded
 from accelc.models.torch_export import to_onnx
 from accelc.models.training.checkpoint import KEY, describe, described, load_checkpoint
 from accelc.models.training.detector import Detector
 
 
 def detector_to_onnx(detector: Detector, size: tuple[int, int] | None = None) -> onnx.ModelProto:
-    """Nothing is folded, so each weight keeps its value and its name."""
+    """Parallel branches are folded. Every other weight keeps its value and its name."""
+    detector = replace(detector, module=folded(detector.module))
     module = detector.module.eval().to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     model = to_onnx(module, detector.network, size or (detector.size, detector.size), optimize=False)
     helper.set_model_props(model, detector.metadata | {KEY: json.dumps(describe(detector))})
@@ -65,9 +68,10 @@ def _from_onnx(path: Path) -> Detector:
         detector = described(
             json.loads({entry.key: entry.value for entry in model.metadata_props}[KEY]), path
         )
+        training_only = getattr(detector.module, "TRAINING_ONLY", ())
         for name, tensor in detector.module.state_dict().items():
             # Whole numbers that no output depends on, such as a count of batches, are not exported.
-            if name in stored or tensor.is_floating_point():
+            if name in stored or (tensor.is_floating_point() and not name.startswith(training_only)):
                 tensor.copy_(torch.tensor(numpy_helper.to_array(stored[name])))
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(

@@ -52,8 +52,8 @@ def without_channels(detector: Detector, coupling: Coupling, kept: Kept) -> Dete
         for name, axis in layer.axes.items():
             narrow(f"{layer.name}.{name}", axis, layer.sources)
         if layer.makes:
-            narrow(f"{layer.name}.weight", 0, (layer.makes,))
-            narrow(f"{layer.name}.bias", 0, (layer.makes,))
+            narrow(f"{layer.name}.weight", 0, layer.makes)
+            narrow(f"{layer.name}.bias", 0, layer.makes)
     module = detector.family.shaped_like(detector.module, tensors)
     module.load_state_dict(tensors)
     return replace(detector, module=module.eval())

@@ -59,8 +59,8 @@ def test_residual_sums_share_a_group_and_outputs_are_fixed(data):
     makes = {layer.name: layer.makes for layer in coupling.readers}
     assert len({makes[f"blocks.{index}.project.conv"] for index in range(6, 10)}) == 1
     assert makes["blocks.9.project.conv"] != makes["blocks.10.project.conv"]
-    assert makes["blocks.0.project.conv"] == "stem.conv"
-    assert not {"head16.1", "head32.1", "image"} & set(coupling.scales)
+    assert makes["blocks.0.project.conv"] == ("stem.conv",)
+    assert not {"head16.1", "head32.1", "placeholder image"} & set(coupling.scales)
 
 
 def test_widths_that_come_to_agree_gain_no_shortcut(data):
