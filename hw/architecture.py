@@ -18,7 +18,7 @@ AXI_PORTS = 4
 
 SWITCH = (False, True)
 ALLOWED: dict[str, Sequence[int]] = {
-    "array_outputs": range(8, 57, 8),
+    "array_outputs": range(8, 65, 8),
     "accumulator_depth": (128, 256, 512, 1024),
     "scratchpad_banks": (4, 8),
     "scratchpad_kib": range(16, 1025, 16),
@@ -33,7 +33,6 @@ ALLOWED: dict[str, Sequence[int]] = {
 }
 NEEDS = {
     "paired_products": ("array_inputs", 2 * BLOCK),
-    "dense_winograd": ("array_inputs", 2 * BLOCK),
     "depthwise_winograd": ("depthwise_lanes", 2 * BLOCK),
 }
 """What each switch requires when it is on."""
@@ -78,6 +77,16 @@ class Architecture:
     @property
     def array_blocks(self) -> int:
         return self.array_outputs // BLOCK
+
+    @property
+    def array_taps(self) -> int:
+        """Blocks of inputs in one pass."""
+        return self.array_inputs // BLOCK
+
+    @property
+    def array_rows(self) -> int:
+        """DSPs in each column of the array."""
+        return self.array_inputs // (1 + self.paired_products)
 
     @property
     def scratchpad_words(self) -> int:

@@ -19,7 +19,7 @@ from accelc.golden.graph import (
 )
 from accelc.golden.widths import BLOCK, POST_SHIFT_BITS
 from accelc.hw.architecture import WORD_BYTES, Architecture
-from accelc.hw.isa.array import SHORTEST_PASS, WEIGHT_WORDS_PER_BLOCK, WINOGRAD_ROWS
+from accelc.hw.isa.array import WINOGRAD_ROWS, shortest_pass
 from accelc.hw.isa.common import CHANNEL_BITS
 from accelc.hw.isa.encoding import Fields
 from accelc.hw.layout import blocks_of
@@ -67,12 +67,14 @@ def winograd_positions(rows: int, columns: int, joined: bool) -> tuple[int, int]
     return each, each * -(-rows // 2) + (2 if joined else 0)
 
 
-def _pass_cycles(pixels: int, weight_words: int) -> int:
-    return max(pixels + (SHORTEST_PASS if pixels < SHORTEST_PASS else 0), weight_words + 1)
+def _pass_cycles(architecture: Architecture, pixels: int, weight_words: int) -> int:
+    shortest = shortest_pass(architecture)
+    return max(pixels + (shortest if pixels < shortest else 0), weight_words + 1)
 
 
 def direct_work(architecture: Architecture, pixels: int, taps: int, blocks: int) -> Work:
-    return _passes_work(architecture, pixels, -(-taps // 2), WEIGHT_WORDS_PER_BLOCK, blocks)
+    passes = -(-taps // architecture.array_taps)
+    return _passes_work(architecture, pixels, passes, architecture.array_inputs, blocks)
 
 
 def product_work(architecture: Architecture, pixels: int, input_blocks: int, blocks: int) -> Work:
@@ -85,7 +87,8 @@ def _passes_work(architecture: Architecture, pixels: int, passes: int, words: in
     """Each pass takes `words` of weights for each block of outputs."""
     groups = [len(group) for group in chunked(range(blocks), architecture.array_blocks)]
     cycles = [
-        (passes - 1) * _pass_cycles(pixels, words * size) + max(pixels, (words + PARAMETER_WORDS) * size + 1)
+        (passes - 1) * _pass_cycles(architecture, pixels, words * size)
+        + max(pixels, (words + PARAMETER_WORDS) * size + 1)
         for size in groups
     ]
     return Work(
@@ -99,9 +102,9 @@ def _passes_work(architecture: Architecture, pixels: int, passes: int, words: in
 
 
 def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: int, blocks: int) -> Work:
-    pairs, cycles = -(-taps // 2), []
+    pairs, cycles = -(-taps // architecture.array_taps), []
     for group in chunked(range(blocks), architecture.array_blocks):
-        one_pass = _pass_cycles(tiles, WEIGHT_WORDS_PER_BLOCK * len(group))
+        one_pass = _pass_cycles(architecture, tiles, architecture.array_inputs * len(group))
         drain_row = TILE_TERMS * len(group) * tiles
         four_passes = max(2 * positions, 4 * one_pass)
         # Two rows of results nearly fill the ring, so each further one waits for the drain to free a row.
@@ -111,7 +114,7 @@ def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: 
         cycles.append(upper + lower + max(0, TILE_OUTPUTS * PARAMETER_WORDS * len(group) - tiles))
     return Work(
         cycles=sum(cycles),
-        weight_words=blocks * (16 * pairs * WEIGHT_WORDS_PER_BLOCK + TILE_OUTPUTS * PARAMETER_WORDS),
+        weight_words=blocks * (16 * pairs * architecture.array_inputs + TILE_OUTPUTS * PARAMETER_WORDS),
         drain_cycles=2 * TILE_TERMS * tiles * blocks,
         drain_after=cycles[0] // 2,
         drain_tail=drain_row,
@@ -135,13 +138,13 @@ def weight_bytes(
     weights = weights.reshape(len(weights), len(inputs), BLOCK, *given.shape[2:]).transpose(0, 3, 4, 1, 2)
 
     if isinstance(op, WinogradConv):
-        pairs = _paired(weights * ROW_SIGNS[:, None, None, None])
-        excess = EXCESS_ROWS @ _excess(pairs) @ OUTPUT_TRANSFORM.T
-        passes = pairs[:, WINOGRAD_ROWS].swapaxes(2, 3).reshape(len(pairs), -1, 2 * BLOCK)
+        passes = _in_passes(architecture, weights * ROW_SIGNS[:, None, None, None])
+        excess = EXCESS_ROWS @ _excess(architecture, passes) @ OUTPUT_TRANSFORM.T
+        passes = passes[:, WINOGRAD_ROWS].swapaxes(2, 3)
     else:
-        pairs = _paired(weights.reshape(len(weights), -1, BLOCK))
-        excess = _excess(pairs)[:, None, None]
-        passes = pairs.reshape(len(pairs), -1, 2 * BLOCK)
+        passes = _in_passes(architecture, weights.reshape(len(weights), -1, BLOCK))
+        excess = _excess(architecture, passes)[:, None, None]
+    passes = passes.reshape(len(passes), -1, architecture.array_inputs)
 
     stream = []
     for group, parameters in zip(
@@ -201,15 +204,17 @@ def _group_parameters(
     ]
 
 
-def _paired(taps: Array) -> Array:
-    """[..., taps, lane] as [..., pairs, 2, lane]."""
-    padding = [(0, 0)] * (taps.ndim - 2) + [(0, taps.shape[-2] % 2), (0, 0)]
-    return np.pad(taps, padding).reshape(*taps.shape[:-2], -1, 2, BLOCK)
+def _in_passes(architecture: Architecture, taps: Array) -> Array:
+    """[..., taps, lane] as [..., passes, taps of a pass, lane]."""
+    padding = [(0, 0)] * (taps.ndim - 2) + [(0, -taps.shape[-2] % architecture.array_taps), (0, 0)]
+    return np.pad(taps, padding).reshape(*taps.shape[:-2], -1, architecture.array_taps, BLOCK)
 
 
-def _excess(pairs: Array) -> Array:
+def _excess(architecture: Architecture, passes: Array) -> Array:
     """What the weights' own products add to a sum of paired products."""
-    excess: Array = (pairs[..., 0, :].astype(np.int32) * pairs[..., 1, :]).sum((-2, -1), dtype=np.int64)
+    if not architecture.paired_products:
+        return np.zeros(passes.shape[:-3], np.int64)
+    excess: Array = (passes[..., 0, :].astype(np.int32) * passes[..., 1, :]).sum((-2, -1), dtype=np.int64)
     return excess
 
 

@@ -2,19 +2,23 @@
 
 The array computes a tile of pixels for each group of output blocks in turn. A tap is one block of inputs
 at one kernel position, in the order (kernel row, kernel column, block). A pass streams the tile past the
-weights of two taps.
+weights of two taps, or of one where the array has 8 inputs.
 
 For each group the weight stream holds the CHANNEL parameters of its outputs, and then the weights of each
-pass: for each output from the last to the first, a word for the first tap and a word for the second.
+pass: for each output from the last to the first, a word for each tap.
+
+A `product` takes its weights from a tensor. Each pass has one tap, and a word for each output from the first
+to the last. The last pass ignores `pad_inputs` lanes, and the last group has no words for its `pad_outputs`.
 
 In Winograd mode a pixel is a 2x2 tile of outputs, and a tap is a block. For each of WINOGRAD_ROWS, each
-pair of taps makes a pass for each of the four columns. The weights of rows 2 and 3 are negated. Parameters
+pass is made for each of the four columns in turn. The weights of rows 2 and 3 are negated. Parameters
 come for each row of a tile, each block and each column of a tile.
 """
 
 from amaranth.lib import data
 
 from accelc.golden.widths import BLOCK
+from accelc.hw.architecture import Architecture
 from accelc.hw.isa.common import (
     ACTIVATION,
     ADDRESS_BITS,
@@ -27,11 +31,7 @@ from accelc.hw.isa.common import (
 )
 
 PIXEL_BITS = 10
-WEIGHT_WORDS_PER_BLOCK = 2 * BLOCK
-"""For each block of outputs in each pass."""
 WINOGRAD_ROWS = (1, 0, 2, 3)
-SHORTEST_PASS = 12
-"""A pass of fewer pixels is followed by this many idle cycles, while its sums reach the accumulators."""
 
 SWEEP = data.StructLayout(
     {
@@ -69,6 +69,9 @@ ARRAY = data.StructLayout(
         "kernel_row_step": ADDRESS_BITS,
         "last_pixel": PIXEL_BITS,
         "last_output_block": BLOCK_COUNT_BITS,
+        "product": 1,
+        "pad_inputs": range(BLOCK),
+        "pad_outputs": range(BLOCK),
     }
 )
 """`address` is that of the first tap's first position, at (`y`, `x`)."""
@@ -92,3 +95,8 @@ DRAIN = data.StructLayout(
 )
 """`row_step` leads to the next row of outputs. In Winograd mode rows and columns count tiles, and `short_row`
 and `short_column` leave out the second half of the last ones."""
+
+
+def shortest_pass(architecture: Architecture) -> int:
+    """A pass of fewer pixels is followed by this many idle cycles, while its sums reach the accumulators."""
+    return architecture.array_rows + 4

@@ -11,7 +11,7 @@ MEMORY_WALK = data.StructLayout(
         "last_run": BLOCK_COUNT_BITS,
         "run_step": 20,
         "last_row": SIZE_BITS,
-        "row_step": 24,
+        "row_step": 23,
     }
 )
 """Visits the words offset + row * row_step + run * run_step + word, counted from the BASE register."""
@@ -30,8 +30,12 @@ SCRATCHPAD_WALK = data.StructLayout(
 )
 """Visits address + row * row_step + block * block_step + column * column_step, wrapped by `ring`."""
 
-TRANSFER = data.StructLayout({"memory": MEMORY_WALK, "scratchpad": SCRATCHPAD_WALK})
-"""LOAD and STORE. The two walks visit the same number of words, and need not have the same shape."""
+TRANSFER = data.StructLayout({"memory": MEMORY_WALK, "transpose": 1, "scratchpad": SCRATCHPAD_WALK})
+"""LOAD and STORE. The two walks visit the same number of words, and need not have the same shape.
+
+Only LOAD reads `transpose`. The words then come in eights, and word i of each eight that the scratchpad gets
+holds lane i of the eight from memory.
+"""
 
 WEIGHTS = data.StructLayout({"memory": MEMORY_WALK})
 """Appends words to the array's weight stream."""

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 from accelc.hw.architecture import AXI_PORTS, Architecture
 from accelc.hw.isa.common import TABLE_ADDRESSES
 from accelc.hw.isa.queues import LAYOUTS
+from accelc.hw.memory_ports import User, port_users, ports_of
 from accelc.hw.registers import ACTIVITY, Unit
 from accelc.hw.rtl.axi import AXI, AXI_LITE
 from accelc.hw.rtl.channels import ReadChannel, WriteChannel
@@ -18,6 +19,7 @@ from accelc.hw.rtl.ports import READ_PORT, TABLE_PORT, WORD_STREAM, WRITE_PORT, 
 from accelc.hw.rtl.register_file import RegisterFile
 from accelc.hw.rtl.scratchpad import Scratchpad
 from accelc.hw.rtl.sequencer import Sequencer
+from accelc.hw.rtl.shared_port import SharedPort
 from accelc.hw.rtl.transfers import LoadUnit, StoreUnit, WeightsUnit
 
 CORE_PORTS = {
@@ -70,7 +72,10 @@ class Chassis(wiring.Component):
             controller.saturations.eq(self.saturations),
         ]
 
-        fetch, load, weights, store = Fetch(), LoadUnit(), WeightsUnit(), StoreUnit()
+        fetch = Fetch()
+        load = LoadUnit(len(ports_of(self.architecture, "load")))
+        weights = WeightsUnit(len(ports_of(self.architecture, "weights")))
+        store = StoreUnit(len(ports_of(self.architecture, "store")))
         for name, part in {"fetch": fetch, "load": load, "weights": weights, "store": store}.items():
             m.submodules[name] = ResetInserter(self.idle)(part)
         movers = {Unit.LOAD: load, Unit.WEIGHTS: weights, Unit.STORE: store}
@@ -84,9 +89,13 @@ class Chassis(wiring.Component):
         units = {unit: movers[unit].unit if unit in movers else flipped(engines[unit]) for unit in Unit}
         self._connect_queues(m, controller, fetch, units)
         self._connect_scratchpad(m, load, store)
-        # On the Zynq ports 0 and 1 share a way into the DDR controller, and so do 2 and 3.
-        readers = [[weights.memory[0]], [load.memory[0]], [weights.memory[1]], [load.memory[1], fetch.memory]]
-        self._connect_memory(m, controller.gate, readers, {0: store.memory[0], 2: store.memory[1]})
+        memories: dict[User, Any] = {
+            "fetch": [fetch.memory],
+            "load": load.memory,
+            "weights": weights.memory,
+            "store": store.memory,
+        }
+        self._connect_memory(m, controller.gate, memories)
         return m
 
     def _connect_queues(
@@ -119,20 +128,26 @@ class Chassis(wiring.Component):
         for user, port in zip(reads + writes, [*scratchpad.reads, *scratchpad.writes], strict=True):
             connect(m, user, port)
 
-    def _connect_memory(
-        self, m: Module, gate: Any, readers: list[list[Any]], writers: dict[int, Any]
-    ) -> None:
+    def _connect_memory(self, m: Module, gate: Any, memories: dict[User, Any]) -> None:
         channels: list[wiring.Component] = []
-        for port, units in enumerate(readers):
+        unconnected = {user: iter(ports) for user, ports in memories.items()}
+        for port, users in port_users(self.architecture).items():
             axi = getattr(self, f"m{port}_axi")
+            units = [next(unconnected[user]) for user in users if user != "store"]
+            if len(units) > 2:
+                # Like the channels it is never reset, so that it still knows the bursts under way at a fault.
+                m.submodules[f"shared_{port}"] = shared = SharedPort()
+                for unit, served in zip(units[1:], shared.units, strict=True):
+                    connect(m, unit, served)
+                units[1:] = [shared.memory]
             m.submodules[f"read_{port}"] = reading = ReadChannel(len(units))
             for unit, served in zip(units, reading.units, strict=True):
                 connect(m, unit, served)
             forward(m, reading.axi, axi)
             channels.append(reading)
-            if port in writers:
+            if "store" in users:
                 m.submodules[f"write_{port}"] = writing = WriteChannel()
-                connect(m, writers[port], writing.unit)
+                connect(m, next(unconnected["store"]), writing.unit)
                 forward(m, writing.axi, axi)
                 channels.append(writing)
         for channel in channels:

@@ -1,12 +1,13 @@
-"""Reads bursts on two AXI ports at once, and puts their words back in order."""
+"""Reads bursts on one AXI port or two, and puts their words back in order."""
 
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.hw.registers import Fault
 from accelc.hw.rtl.axi import BEAT, BEAT_BITS, BURST, BURST_WORDS, MEMORY_READ, response_fault
 from accelc.hw.rtl.dealer import Dealer
+from accelc.hw.rtl.logic import select
 from accelc.hw.rtl.pipeline import Queue, delayed, register
 from accelc.hw.rtl.ports import WORD, WORD_STREAM
 
@@ -69,12 +70,12 @@ class Reader(wiring.Component):
     depth; a word has arrived when it and all before it are in the ring.
     """
 
-    def __init__(self, depth: int, ram_style: str) -> None:
+    def __init__(self, depth: int, ram_style: str, ports: int) -> None:
         self.depth, self.ram_style, self.position = depth, ram_style, range(2 * depth)
         super().__init__(
             {
                 "bursts": In(stream.Signature(BURST)),
-                "memory": Out(MEMORY_READ).array(2),
+                "memory": Out(MEMORY_READ).array(ports),
                 "words": Out(WORD_STREAM),
                 "requested": Out(self.position),
                 "arrived": Out(self.position),
@@ -85,12 +86,12 @@ class Reader(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.dealer = dealer = Dealer()
+        m.submodules.dealer = dealer = Dealer(len(self.memory))
         m.submodules.ring = ring = memory.Memory(
             shape=WORD.size, depth=self.depth, init=[], attrs={"ram_style": self.ram_style}
         )
         wiring.connect(m, wiring.flipped(self.bursts), dealer.bursts)
-        lanes = first, second = Lane(self.position), Lane(self.position)
+        lanes = [Lane(self.position) for _ in self.memory]
         for number, (lane, port) in enumerate(zip(lanes, self.memory, strict=True)):
             m.submodules[f"lane_{number}"] = lane
             wiring.connect(m, dealer.requests[number], wiring.flipped(port.request))
@@ -106,18 +107,19 @@ class Reader(wiring.Component):
 
         consumed = Signal(self.position)
         has_room = (self.requested - consumed)[: len(consumed)] <= self.depth - BURST_WORDS
-        m.d.sync += dealer.allowed.eq(has_room & first.room & second.room & ~dealer.dealt)
+        m.d.sync += dealer.allowed.eq(has_room & Cat(lane.room for lane in lanes).all() & ~dealer.dealt)
         with m.If(dealer.dealt):
             m.d.sync += self.requested.eq(self.requested + self.bursts.payload.last_word + 1)
 
         # A lane has a word in every other cycle at most, so the second never waits longer than one.
         write, read = ring.write_port(), ring.read_port()
+        yields = ~lanes[0].word.valid
         m.d.comb += [
-            first.word.ready.eq(1),
-            second.word.ready.eq(~first.word.valid),
-            write.en.eq(first.word.valid | second.word.valid),
-            write.addr.eq(Mux(first.word.valid, first.cursor, second.cursor)),
-            write.data.eq(Mux(first.word.valid, first.word.payload, second.word.payload)),
+            lanes[0].word.ready.eq(1),
+            *(lane.word.ready.eq(yields) for lane in lanes[1:]),
+            write.en.eq(Cat(lane.word.valid for lane in lanes).any()),
+            write.addr.eq(select(yields, [lane.cursor for lane in lanes])),
+            write.data.eq(select(yields, [lane.word.payload for lane in lanes])),
         ]
 
         # Each lane fills its places in order, so the first gap in the ring is at one of their cursors.

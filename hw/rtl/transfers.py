@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -13,9 +13,11 @@ from accelc.hw.registers import Fault
 from accelc.hw.rtl.axi import BURST_WORD_BITS, MEMORY_READ, MEMORY_WRITE, response_fault
 from accelc.hw.rtl.channels import MOST_OUTSTANDING
 from accelc.hw.rtl.dealer import Dealer
+from accelc.hw.rtl.logic import select
 from accelc.hw.rtl.pipeline import Queue, delayed, register
 from accelc.hw.rtl.ports import READ_LATENCY, READ_PORT, TABLE_PORT, WORD, WORD_STREAM, WRITE_PORT, unit_port
 from accelc.hw.rtl.reader import Reader
+from accelc.hw.rtl.transposer import Transposer
 from accelc.hw.rtl.walkers import OVERLAPPED_TRANSFERS, PLACE, MemoryWalker, TransferWalker
 
 LOAD_RING_WORDS = 64
@@ -35,41 +37,55 @@ def _connect_reader(m: Module, reader: Reader, memory: Any, fault: Any) -> None:
 
 
 class LoadUnit(wiring.Component):
-    unit: In(unit_port(TRANSFER))
-    memory: Out(MEMORY_READ).array(2)
-    write: Out(WRITE_PORT)
-    tables: Out(TABLE_PORT).array(len(TABLE_ADDRESSES))
-    """In the order of TABLE_ADDRESSES."""
-    fault: Out(Fault)
+    """`tables` are in the order of TABLE_ADDRESSES."""
+
+    def __init__(self, ports: int) -> None:
+        super().__init__(
+            {
+                "unit": In(unit_port(TRANSFER)),
+                "memory": Out(MEMORY_READ).array(ports),
+                "write": Out(WRITE_PORT),
+                "tables": Out(TABLE_PORT).array(len(TABLE_ADDRESSES)),
+                "fault": Out(Fault),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.walker = walker = TransferWalker()
-        m.submodules.reader = reader = Reader(LOAD_RING_WORDS, "distributed")
+        m.submodules.reader = reader = Reader(LOAD_RING_WORDS, "distributed", len(self.memory))
+        m.submodules.transposer = transposer = Transposer()
         _feed(m, self.unit, walker.transfers)
         wiring.connect(m, walker.bursts, reader.bursts)
         _connect_reader(m, reader, self.memory, self.fault)
 
-        places, words = walker.places, reader.words
+        places, words, pairs = walker.places, reader.words, transposer.arriving
+        m.d.comb += [
+            pairs.valid.eq(places.valid & words.valid),
+            pairs.payload.eq(Cat(places.payload, words.payload)),
+            places.ready.eq(pairs.ready & words.valid),
+            words.ready.eq(pairs.ready & places.valid),
+        ]
+
+        placed = transposer.leaving
         place = register(PLACE)
         word = register(WORD)
         holding = Signal()
-        advance, paired = ~self.write.valid | self.write.ready, places.valid & words.valid
-        page = places.payload.address[TABLE_INDEX_BITS:]
+        advance = ~self.write.valid | self.write.ready
+        page = placed.payload.place.address[TABLE_INDEX_BITS:]
         for_table = [page == address >> TABLE_INDEX_BITS for address in TABLE_ADDRESSES.values()]
         with m.If(advance):
             m.d.sync += [
-                holding.eq(paired),
-                place.eq(places.payload),
-                word.eq(words.payload),
-                self.write.valid.eq(paired & ~Cat(for_table).any()),
+                holding.eq(placed.valid),
+                place.eq(placed.payload.place),
+                word.eq(placed.payload.word),
+                self.write.valid.eq(placed.valid & ~Cat(for_table).any()),
             ]
         for table, chosen in zip(self.tables, for_table, strict=True):
-            m.d.sync += table.valid.eq(advance & paired & chosen)
+            m.d.sync += table.valid.eq(advance & placed.valid & chosen)
             m.d.comb += [table.index.eq(place.address), table.entry.eq(word.as_value())]
         m.d.comb += [
-            places.ready.eq(advance & words.valid),
-            words.ready.eq(advance & places.valid),
+            placed.ready.eq(advance),
             self.write.address.eq(place.address),
             self.write.data.eq(word),
             self.unit.busy.eq(holding & advance),
@@ -81,15 +97,20 @@ class LoadUnit(wiring.Component):
 class WeightsUnit(wiring.Component):
     """An instruction retires when its last word is on the chip, whether or not the array has taken it."""
 
-    unit: In(unit_port(WEIGHTS))
-    memory: Out(MEMORY_READ).array(2)
-    weights: Out(WORD_STREAM)
-    fault: Out(Fault)
+    def __init__(self, ports: int) -> None:
+        super().__init__(
+            {
+                "unit": In(unit_port(WEIGHTS)),
+                "memory": Out(MEMORY_READ).array(ports),
+                "weights": Out(WORD_STREAM),
+                "fault": Out(Fault),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.walker = walker = MemoryWalker()
-        m.submodules.reader = reader = Reader(WEIGHT_RING_WORDS, "block")
+        m.submodules.reader = reader = Reader(WEIGHT_RING_WORDS, "block", len(self.memory))
         m.submodules.ends = ends = Queue(reader.position, OVERLAPPED_TRANSFERS, slack=1)
         _feed(m, self.unit, walker.walks)
         _connect_reader(m, reader, self.memory, self.fault)
@@ -118,15 +139,20 @@ class WeightsUnit(wiring.Component):
 class StoreUnit(wiring.Component):
     """An instruction retires when DDR has answered all its bursts."""
 
-    unit: In(unit_port(TRANSFER))
-    read: Out(READ_PORT)
-    memory: Out(MEMORY_WRITE).array(2)
-    fault: Out(Fault)
+    def __init__(self, ports: int) -> None:
+        super().__init__(
+            {
+                "unit": In(unit_port(TRANSFER)),
+                "read": Out(READ_PORT),
+                "memory": Out(MEMORY_WRITE).array(ports),
+                "fault": Out(Fault),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.walker = walker = TransferWalker()
-        m.submodules.dealer = dealer = Dealer()
+        m.submodules.dealer = dealer = Dealer(len(self.memory))
         _feed(m, self.unit, walker.transfers)
         wiring.connect(m, walker.bursts, dealer.bursts)
         for number, port in enumerate(self.memory):
@@ -143,7 +169,7 @@ class StoreUnit(wiring.Component):
         address = register(len(self.read.address))
         tag = register(data.StructLayout({"port": 1, "last": 1}))
         advance = ~self.read.valid | self.read.ready
-        wanted = reading & Mux(port, self.memory[1].room, self.memory[0].room)
+        wanted = reading & select(port, [memory.room for memory in self.memory])
         stepping = places.valid & places.ready
         m.d.comb += [
             places.ready.eq(advance & wanted),
@@ -187,7 +213,7 @@ class StoreUnit(wiring.Component):
         return ~waiting
 
     def _retire(self, m: Module, dealer: Dealer) -> Value:
-        """Matches the two ports' answers to the bursts in order. Returns whether it can track another."""
+        """Matches the ports' answers to the bursts in order. Returns whether it can track another."""
         m.submodules.unanswered = unanswered = Queue(
             data.StructLayout({"port": 1, "final": 1}), UNANSWERED_BURSTS
         )

@@ -11,8 +11,9 @@ from accelc.hw.isa.transfer import MEMORY_WALK, SCRATCHPAD_WALK, TRANSFER
 from accelc.hw.rtl.axi import BURST, BURST_WORD_BITS
 from accelc.hw.rtl.pipeline import Queue, register, wrapped
 
-PLACE = data.StructLayout({"address": ADDRESS_BITS, "final": 1})
+PLACE = data.StructLayout({"address": ADDRESS_BITS, "final": 1, "transpose": 1})
 """A word of the scratchpad. `final` marks the last of an instruction."""
+PLACING = data.StructLayout({**SCRATCHPAD_WALK.members, "transpose": 1})
 
 OVERLAPPED_TRANSFERS = 16
 
@@ -21,12 +22,13 @@ class LoopNest(wiring.Component):
     """Visits an address a cycle, with no gap between walks.
 
     `loops` go from the innermost out: each names the fields last_NAME and NAME_step of `walk`. The field
-    `origin` is the first address, and the field `carried` comes out with every visit.
+    `origin` is the first address, and the fields `carried` come out with every visit.
     """
 
-    def __init__(self, walk: data.Layout, origin: str, loops: Sequence[str], carried: str) -> None:
+    def __init__(self, walk: data.Layout, origin: str, loops: Sequence[str], carried: Sequence[str]) -> None:
         self.origin, self.loops, self.carried = origin, loops, carried
-        visit = data.StructLayout({"address": walk[origin].shape, "final": 1, "carried": walk[carried].shape})
+        fields = data.StructLayout({name: walk[name].shape for name in carried})
+        visit = data.StructLayout({"address": walk[origin].shape, "final": 1, "carried": fields})
         super().__init__({"walks": In(stream.Signature(walk)), "visits": Out(stream.Signature(visit))})
 
     def elaborate(self, platform: object) -> Module:
@@ -68,7 +70,7 @@ class LoopNest(wiring.Component):
                 step_level.eq(level),
                 step.address.eq(Array(steps)[level]),
                 step.final.eq(ending.all()),
-                step.carried.eq(walk[self.carried]),
+                step.carried.eq(Cat(walk[name] for name in self.carried)),
                 visits.valid.eq(stepping),
                 final.eq(step.final),
                 carried.eq(step.carried),
@@ -88,13 +90,13 @@ class MemoryWalker(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.loops = loops = LoopNest(MEMORY_WALK, "offset", ("run", "row"), "last_word")
+        m.submodules.loops = loops = LoopNest(MEMORY_WALK, "offset", ("run", "row"), ["last_word"])
         wiring.connect(m, wiring.flipped(self.walks), loops.walks)
 
         cutting = Signal()
         rest = register(loops.visits.payload.shape())
         burst = register(BURST)
-        offset, last_word = rest.address, rest.carried
+        offset, last_word = rest.address, rest.carried.last_word
         skipped = offset[:BURST_WORD_BITS]
         fits = (last_word[BURST_WORD_BITS:] == 0) & (last_word[:BURST_WORD_BITS] <= ~skipped)
         m.d.comb += [loops.visits.ready.eq(~cutting), self.bursts.payload.eq(burst)]
@@ -116,12 +118,13 @@ class MemoryWalker(wiring.Component):
 
 
 class ScratchpadWalker(wiring.Component):
-    walks: In(stream.Signature(SCRATCHPAD_WALK))
+    walks: In(stream.Signature(PLACING))
     places: Out(stream.Signature(PLACE))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.loops = loops = LoopNest(SCRATCHPAD_WALK, "address", ("column", "block", "row"), "ring")
+        loops = LoopNest(PLACING, "address", ("column", "block", "row"), ["ring", "transpose"])
+        m.submodules.loops = loops
         wiring.connect(m, wiring.flipped(self.walks), loops.walks)
         visit = loops.visits.payload
         place = register(PLACE)
@@ -132,7 +135,8 @@ class ScratchpadWalker(wiring.Component):
         with m.If(loops.visits.ready):
             m.d.sync += [
                 self.places.valid.eq(loops.visits.valid),
-                place.address.eq(wrapped(visit.address, visit.carried)),
+                place.address.eq(wrapped(visit.address, visit.carried.ring)),
+                place.transpose.eq(visit.carried.transpose),
                 place.final.eq(visit.final),
             ]
         return m
@@ -148,7 +152,7 @@ class TransferWalker(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.memory = memory = MemoryWalker()
-        m.submodules.waiting = waiting = Queue(SCRATCHPAD_WALK, OVERLAPPED_TRANSFERS)
+        m.submodules.waiting = waiting = Queue(PLACING, OVERLAPPED_TRANSFERS)
         m.submodules.scratchpad = scratchpad = ScratchpadWalker()
         wiring.connect(m, waiting.head, scratchpad.walks)
         wiring.connect(m, memory.bursts, wiring.flipped(self.bursts))
@@ -158,7 +162,7 @@ class TransferWalker(wiring.Component):
         admitted = queued | waiting.room
         m.d.comb += [
             waiting.push.eq(self.transfers.valid & ~queued & waiting.room),
-            waiting.payload.eq(self.transfers.payload.scratchpad),
+            waiting.payload.eq(Cat(self.transfers.payload.scratchpad, self.transfers.payload.transpose)),
             memory.walks.valid.eq(self.transfers.valid & admitted),
             memory.walks.payload.eq(self.transfers.payload.memory),
             self.transfers.ready.eq(memory.walks.ready & admitted),

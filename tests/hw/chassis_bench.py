@@ -5,6 +5,7 @@ import itertools
 import logging
 import random
 from collections import defaultdict, deque
+from dataclasses import replace
 
 import cocotb
 from cocotb.triggers import RisingEdge, Timer
@@ -33,12 +34,12 @@ case = cocotb.test(timeout_time=1, timeout_unit="ms")
 
 
 @functools.cache
-def _chassis_verilog():
-    return convert(Chassis(ARCHITECTURE), "top")
+def _chassis_verilog(ports):
+    return convert(Chassis(replace(ARCHITECTURE, axi_ports=ports)), "top")
 
 
-def run_on_chassis(module, folder):
-    (folder / "chassis.v").write_text(_chassis_verilog(), encoding="utf-8")
+def run_on_chassis(module, folder, ports=AXI_PORTS):
+    (folder / "chassis.v").write_text(_chassis_verilog(ports), encoding="utf-8")
     run_bench(folder / "chassis.v", module)
 
 

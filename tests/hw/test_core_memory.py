@@ -8,6 +8,7 @@ from chassis_bench import contiguous
 
 from accelc.boards.board import load_board
 from accelc.errors import CheckFailed
+from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import WORD_BYTES
 from accelc.hw.isa.queues import assemble, run, wait
 from accelc.hw.registers import Unit
@@ -57,6 +58,11 @@ def cycles_of(frame, unit, instructions):
 def test_transfers_move_about_a_word_a_cycle(frame, unit, instructions, runs, length, rate):
     queue = [transfer(unit, SOURCE + 2 * n * runs * length, length, runs) for n in range(instructions)]
     assert cycles_of(frame, unit, queue) <= instructions * runs * length / rate + LATENCY
+
+
+def test_a_transposing_load_moves_a_word_a_cycle(frame):
+    queue = [run(Unit.LOAD, contiguous(SOURCE + 800 * n, 800) | {"transpose": 1}) for n in range(5)]
+    assert cycles_of(frame, Unit.LOAD, queue) <= 800 * len(queue) + LATENCY + BLOCK
 
 
 def test_weights_arrive_at_a_word_a_cycle(frame):

@@ -1,6 +1,7 @@
 import random
 
 import cocotb
+import numpy as np
 from chassis_bench import (
     ARCHITECTURE,
     DATA,
@@ -14,6 +15,8 @@ from chassis_bench import (
 )
 from cocotb.triggers import ClockCycles, RisingEdge
 
+from accelc.golden.widths import BLOCK
+from accelc.hw.architecture import WORD_BYTES
 from accelc.hw.isa.common import ADDRESS_BITS, TABLE_ADDRESSES, TABLE_ENTRIES, TABLE_ENTRY
 from accelc.hw.isa.queues import run, wait
 from accelc.hw.registers import Register, Unit
@@ -23,11 +26,18 @@ PAGE_WORDS = 256
 RESULTS = 4 * DATA
 
 
+def transposed(words):
+    values = np.frombuffer(b"".join(word.to_bytes(WORD_BYTES, "little") for word in words), "<i2")
+    rows = values.reshape(-1, BLOCK, BLOCK).swapaxes(1, 2).reshape(-1, BLOCK)
+    return [int.from_bytes(row.tobytes(), "little") for row in rows]
+
+
 async def copy(bench, loads, stores):
     """Runs the loads, then the stores, and checks the whole image."""
     scratchpad, written = {}, {}
     for load in loads:
         words = map(bench.image.word, memory_offsets(load["memory"]))
+        words = transposed(words) if load.get("transpose") else words
         scratchpad.update(zip(scratchpad_addresses(load["scratchpad"]), words, strict=True))
     for store in stores:
         words = [scratchpad[address] for address in scratchpad_addresses(store["scratchpad"])]
@@ -108,6 +118,22 @@ async def strided_walks_and_rings_under_back_pressure(dut):
         places = random_scratchpad_walk(sizes, 750 * n)
         loads.append({"memory": random_memory_walk(sizes, DATA + 350 * n), "scratchpad": places})
         stores.append({"memory": random_memory_walk(sizes, RESULTS + 350 * n), "scratchpad": places})
+    await copy(bench, loads, stores)
+
+
+@case
+async def transposing_and_plain_loads_mix_under_back_pressure(dut):
+    bench = await Bench.start(dut)
+    bench.pause_memory(0.2)
+    cocotb.start_soon(disturb_scratchpad(bench))
+    loads, stores = [], []
+    for n in range(24):
+        transpose = random.random() < 0.6
+        sizes = [BLOCK if transpose else random.choice((1, 5)), random.randint(1, 3), random.randint(1, 2)]
+        places = random_scratchpad_walk(sizes, 400 * n)
+        memory = random_memory_walk(sizes, DATA + 200 * n)
+        loads.append({"memory": memory, "transpose": transpose, "scratchpad": places})
+        stores.append({"memory": random_memory_walk(sizes, RESULTS + 200 * n), "scratchpad": places})
     await copy(bench, loads, stores)
 
 

@@ -7,10 +7,11 @@ from amaranth.lib.wiring import In, Out
 from accelc.hw.architecture import Architecture
 from accelc.hw.isa.array import DRAIN
 from accelc.hw.isa.common import ACTIVATION, ADDRESS_BITS, RING
-from accelc.hw.rtl.array.layouts import CHANNEL_RING_DEPTH, GROUP_BLOCK_BITS, POINTER_BITS, is_past
+from accelc.hw.rtl.array.layouts import GROUP_BLOCK_BITS, POINTER_BITS, is_past
 from accelc.hw.rtl.pipeline import register
 
-CHANNEL_POINTER = range(2 * CHANNEL_RING_DEPTH)
+CHANNEL_POINTER = GROUP_BLOCK_BITS + 5
+"""Counts on past the depth of the deepest ring of channel parameters."""
 
 JOB = data.StructLayout({"order": DRAIN, "last_block": GROUP_BLOCK_BITS, "lower_row": 1, "retires": 1})
 """One group of outputs; in Winograd mode, one row of each of its tiles."""
@@ -38,13 +39,14 @@ class DrainJobs(wiring.Component):
     jobs: Out(stream.Signature(JOB))
 
     def __init__(self, architecture: Architecture) -> None:
-        self.group_blocks = architecture.array_blocks
+        self.group_blocks, self.has_winograd = architecture.array_blocks, architecture.dense_winograd
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         order, lower_row, running, job = register(DRAIN), register(1), Signal(), register(JOB)
-        last_group, group_ends = order.last_block < self.group_blocks, lower_row | ~order.winograd
+        winograd = order.winograd & self.has_winograd
+        last_group, group_ends = order.last_block < self.group_blocks, lower_row | ~winograd
         m.d.comb += [self.instructions.ready.eq(~running), self.jobs.payload.eq(job)]
         with m.If(self.jobs.ready):
             m.d.sync += self.jobs.valid.eq(0)
@@ -59,7 +61,7 @@ class DrainJobs(wiring.Component):
                 self.jobs.valid.eq(1),
                 job.order.eq(order),
                 job.order.address.eq(order.address + Mux(lower_row, order.row_step, 0)),
-                job.order.row_step.eq(Mux(order.winograd, order.row_step << 1, order.row_step)),
+                job.order.row_step.eq(Mux(winograd, order.row_step << 1, order.row_step)),
                 job.last_block.eq(Mux(last_group, order.last_block, self.group_blocks - 1)),
                 job.lower_row.eq(lower_row),
                 job.retires.eq(last_group & group_ends),
@@ -84,10 +86,14 @@ class DrainWalk(wiring.Component):
     reads: Out(1)
     read: Out(READ)
 
+    def __init__(self, architecture: Architecture) -> None:
+        self.has_winograd = architecture.dense_winograd
+        super().__init__()
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         job, running = register(JOB), Signal()
-        order, winograd, entry = job.order, job.order.winograd, self.results_freed
+        order, winograd, entry = job.order, job.order.winograd & self.has_winograd, self.results_freed
         term, block = Signal(3), Signal(GROUP_BLOCK_BITS)
         columns_left, last_column, last_row = register(order.last_column.shape()), register(1), register(1)
         address, pixel_address = register(ADDRESS_BITS), register(ADDRESS_BITS)

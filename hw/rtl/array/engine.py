@@ -20,6 +20,7 @@ class ArrayEngine(wiring.Component):
     drain: In(unit_port(DRAIN))
     weights: In(WORD_STREAM)
     reads: Out(READ_PORT).array(2)
+    """An array of 8 inputs leaves the second idle."""
     write: Out(WRITE_PORT)
     """Never refused."""
     table: In(TABLE_PORT)
@@ -35,7 +36,7 @@ class ArrayEngine(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.taps = taps = TapGenerator(self.architecture)
-        m.submodules.loader = loader = WeightLoader()
+        m.submodules.loader = loader = WeightLoader(self.architecture)
         m.submodules.issuer = issuer = PixelIssuer(self.architecture)
         m.submodules.grid = grid = Grid(self.architecture)
         m.submodules.drain = drain = Drain(self.architecture)
@@ -45,14 +46,14 @@ class ArrayEngine(wiring.Component):
         wiring.connect(m, wiring.flipped(self.table), drain.table)
         wiring.connect(m, drain.write, wiring.flipped(self.write))
 
-        for half in range(2):
-            m.submodules[f"feeder{half}"] = feeder = Feeder(self.architecture)
+        feeders = [Feeder(self.architecture) for _ in taps.taps]
+        for half, feeder in enumerate(feeders):
+            m.submodules[f"feeder{half}"] = feeder
             wiring.connect(m, taps.taps[half], feeder.taps)
             wiring.connect(m, feeder.port, wiring.flipped(self.reads[half]))
             m.d.comb += [
                 feeder.pointer.eq(issuer.operand_pointer),
                 feeder.freed.eq(issuer.operands_freed),
-                issuer.operands_written[half].eq(feeder.written),
                 grid.operands[half].eq(feeder.operands),
             ]
         for unit, instructions in ((self.array, taps.instructions), (self.drain, drain.instructions)):
@@ -63,9 +64,13 @@ class ArrayEngine(wiring.Component):
             ]
 
         m.d.comb += [
+            issuer.operands_written[0].eq(feeders[0].written),
+            issuer.operands_written[1].eq(feeders[-1].written),
             grid.issues.eq(issuer.issues),
             grid.step.eq(issuer.step),
-            grid.shift.eq(loader.is_weight),
+            grid.load.eq(loader.is_weight),
+            grid.place.eq(loader.place),
+            grid.ignored.eq(loader.ignored),
             grid.weights.eq(self.weights.payload),
             grid.swap.eq(loader.loaded.valid & loader.loaded.ready),
             grid.result_pointer.eq(drain.result_pointer),

@@ -7,9 +7,9 @@ from amaranth.lib.wiring import In, Out
 from accelc.golden.widths import BLOCK, WORD_BITS
 from accelc.hw.architecture import Architecture
 from accelc.hw.isa.common import ADDRESS_BITS
-from accelc.hw.rtl.array.layouts import OPERAND_BITS, OPERANDS, POINTER_BITS, TAP, distance
+from accelc.hw.rtl.array.layouts import POINTER_BITS, TAP, distance, operands_layout
 from accelc.hw.rtl.logic import add
-from accelc.hw.rtl.pipeline import Queue, delayed, register, wrapped
+from accelc.hw.rtl.pipeline import Queue, delayed, register, staged, wrapped
 from accelc.hw.rtl.ports import READ_LATENCY, READ_PORT, WORD
 
 ROLE = data.StructLayout(
@@ -18,6 +18,7 @@ ROLE = data.StructLayout(
 """What to do with a word. A role of zeros only takes up a cycle."""
 REQUEST = data.StructLayout({"address": ADDRESS_BITS, "role": ROLE})
 SWEEP_LATENCY = 3
+OPERAND_BITS = WORD_BITS + 1
 
 
 class Sweep(wiring.Component):
@@ -30,10 +31,15 @@ class Sweep(wiring.Component):
     push: Out(1)
     request: Out(REQUEST)
 
+    def __init__(self, architecture: Architecture) -> None:
+        self.has_winograd = architecture.dense_winograd
+        super().__init__()
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         tap, running, flush = register(TAP), Signal(), Signal()
         sweep, incoming = tap.sweep, self.taps.payload
+        winograd = sweep.winograd & self.has_winograd
         address, y, x = register(ADDRESS_BITS), tap.y, register(tap.x.shape())
         columns_left, positions_left = (
             register(sweep.last_column.shape()),
@@ -42,7 +48,7 @@ class Sweep(wiring.Component):
         partner, odd_column, primed = register(1), register(1), register(1)
 
         advance = running & self.room
-        ends_column = partner | ~sweep.winograd
+        ends_column = partner | ~winograd
         finishes = advance & ends_column & (positions_left == 0)
         with m.If(advance):
             m.d.sync += partner.eq(~ends_column)
@@ -62,7 +68,7 @@ class Sweep(wiring.Component):
                 ]
 
         # The transform's last operand comes a cycle after its last word, so a direct tap must wait a cycle.
-        needs_gap = sweep.winograd & ~(self.taps.valid & incoming.sweep.winograd)
+        needs_gap = winograd & ~(self.taps.valid & incoming.sweep.winograd)
         m.d.sync += flush.eq(finishes & needs_gap)
         m.d.comb += self.taps.ready.eq(~running | (finishes & ~needs_gap))
         with m.If(finishes):
@@ -82,9 +88,9 @@ class Sweep(wiring.Component):
                 role.in_map.eq(~tap.blank),
                 role.ends_column.eq(ends_column),
                 role.subtract.eq(partner & tap.subtract),
-                role.winograd.eq(sweep.winograd),
+                role.winograd.eq(winograd),
                 role.odd_column.eq(odd_column),
-                role.emits.eq(primed | ~sweep.winograd),
+                role.emits.eq(primed | ~winograd),
             ]
         m.d.comb += self.reserves.eq(advance & role.emits)
 
@@ -113,7 +119,7 @@ class InputTransform(wiring.Component):
     role: In(ROLE)
     word: In(WORD)
     done: Out(1)
-    operands: Out(OPERANDS)
+    operands: Out(data.ArrayLayout(signed(OPERAND_BITS), BLOCK))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -150,25 +156,45 @@ class InputTransform(wiring.Component):
         return m
 
 
-class Feeder(wiring.Component):
-    taps: In(stream.Signature(TAP))
-    port: Out(READ_PORT)
-    written: Out(POINTER_BITS)
-    freed: In(POINTER_BITS)
-    pointer: In(POINTER_BITS)
-    operands: Out(OPERANDS)
-    """What `pointer` pointed at a cycle ago."""
+class NoTransform(wiring.Component):
+    """Takes InputTransform's place in an array without Winograd."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        self.depth = architecture.accumulator_depth
-        super().__init__()
+    valid: In(1)
+    role: In(ROLE)
+    word: In(WORD)
+    done: Out(1)
+    operands: Out(WORD)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.sweep = sweep = Sweep()
+        m.d.sync += self.done.eq(self.valid)
+        m.d.comb += self.operands.eq(staged(m, self.word, "operands", clear=~self.role.in_map))
+        return m
+
+
+class Feeder(wiring.Component):
+    """`operands` is what `pointer` pointed at a cycle ago."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self.architecture, self.depth = architecture, architecture.accumulator_depth
+        super().__init__(
+            {
+                "taps": In(stream.Signature(TAP)),
+                "port": Out(READ_PORT),
+                "written": Out(POINTER_BITS),
+                "freed": In(POINTER_BITS),
+                "pointer": In(POINTER_BITS),
+                "operands": Out(operands_layout(architecture)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.sweep = sweep = Sweep(self.architecture)
         m.submodules.requests = requests = Queue(REQUEST, 16, slack=SWEEP_LATENCY + 1)
-        m.submodules.transform = transform = InputTransform()
-        m.submodules.ring = ring = memory.Memory(shape=OPERANDS.size, depth=self.depth, init=[])
+        transform = InputTransform() if self.architecture.dense_winograd else NoTransform()
+        m.submodules.transform = transform
+        m.submodules.ring = ring = memory.Memory(shape=self.operands.shape().size, depth=self.depth, init=[])
         write, read = ring.write_port(), ring.read_port()
         wiring.connect(m, wiring.flipped(self.taps), sweep.taps)
 

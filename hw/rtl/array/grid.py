@@ -1,44 +1,52 @@
 """The multipliers, their two sets of weights, and the accumulators.
 
-Each DSP forms (a + weight of b) * (b + weight of a) for one lane of the two operand blocks. Summed down a
-column, that is the two inner products, plus the sum of a * b, which a last column forms and the drain
-subtracts, plus the sum of the weights' own products, which the compiler takes out of the bias.
+With paired products each DSP forms (a + weight of b) * (b + weight of a) for one lane of the two operand
+blocks. Summed down a column, that is the two inner products, plus the sum of a * b, which a last column forms
+and the drain subtracts, plus the sum of the weights' own products, which the compiler takes out of the bias.
+Without them each input has a row of DSPs to itself.
 """
+
+from collections.abc import Iterator
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
-from accelc.golden.widths import BLOCK, WORD_BITS
+from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import Architecture
-from accelc.hw.rtl.array.layouts import OPERAND_BITS, OPERANDS, POINTER_BITS, STEP, SUM
-from accelc.hw.rtl.pipeline import delayed, register
+from accelc.hw.rtl.array.layouts import POINTER_BITS, STEP, SUM, WEIGHT_INDEX, operands_layout
+from accelc.hw.rtl.pipeline import delayed, register, staged
 from accelc.hw.rtl.ports import WORD
 
-FACTOR = signed(OPERAND_BITS + 1)
-PRODUCT = signed(2 * FACTOR.width)
 CASCADE = signed(48)
 
-# Cycles after a pixel's issue. Lane n runs n cycles behind lane 0, in step with the cascade.
+# Cycles after a pixel's issue. Row n runs n cycles behind row 0, in step with the cascade.
 OPERANDS_READY = 3
-SUMS_READY = OPERANDS_READY + 2 + BLOCK
 
 
 def sums_layout(architecture: Architecture) -> data.Layout:
-    return data.StructLayout({"outputs": data.ArrayLayout(SUM, architecture.array_outputs), "excess": SUM})
+    outputs = data.ArrayLayout(SUM, architecture.array_outputs)
+    return data.StructLayout({"outputs": outputs} | ({"excess": SUM} if architecture.paired_products else {}))
 
 
 class Grid(wiring.Component):
-    """`operands` come a cycle after `issues`. `swap` applies to pixels issued after it."""
+    """`operands` come a cycle after `issues`.
+
+    `load` puts `weights` at `place` in the shadow set, with zeros in the `ignored` lanes. `swap` applies to
+    pixels issued after it, and leaves the shadow set at zero.
+    """
 
     def __init__(self, architecture: Architecture) -> None:
+        self.architecture = architecture
         self.outputs, self.depth = architecture.array_outputs, architecture.accumulator_depth
         super().__init__(
             {
                 "issues": In(1),
                 "step": In(STEP),
-                "operands": In(OPERANDS).array(2),
-                "shift": In(1),
+                "operands": In(operands_layout(architecture)).array(architecture.array_taps),
+                "load": In(1),
+                "place": In(WEIGHT_INDEX),
+                "ignored": In(BLOCK),
                 "weights": In(WORD),
                 "swap": In(1),
                 "results_written": Out(POINTER_BITS),
@@ -57,29 +65,18 @@ class Grid(wiring.Component):
 
         recalling = delayed(m, self.step, OPERANDS_READY)
         fresh = delayed(m, recalling.fresh)
-        sums = [register(SUM, "earlier") for _ in range(self.outputs + 1)]
+        sums = [register(SUM, "earlier") for _ in range(width // SUM.width)]
         m.d.sync += [
             earlier.eq(Mux(fresh, 0, recall.data.word_select(column, SUM.width)))
             for column, earlier in enumerate(sums)
         ]
 
-        shift, swap = (delayed(m, strobe, OPERANDS_READY - 1) for strobe in (self.shift, self.swap))
-        for lane in range(BLOCK):
-            shift, swap = delayed(m, shift), delayed(m, swap)
-            weights = self._lane_weights(
-                m, delayed(m, self.weights[lane], OPERANDS_READY + lane), shift, swap
-            )
-            a, b = (self._skewed(m, block[lane], lane) for block in self.operands)
-            factors = [
-                (a + weights[2 * column], b + weights[2 * column + 1]) for column in range(self.outputs)
-            ]
-            sums = [
-                self._multiply_add(m, *pair, above)
-                for pair, above in zip([*factors, (a, b)], sums, strict=True)
-            ]
+        for factors in self._rows(m):
+            sums = [self._multiply_add(m, *pair, above) for pair, above in zip(factors, sums, strict=True)]
 
-        valid = delayed(m, self.issues, SUMS_READY, reset=True)
-        ending = delayed(m, recalling, SUMS_READY - OPERANDS_READY)
+        cascade = 2 + self.architecture.array_rows
+        valid = delayed(m, self.issues, OPERANDS_READY + cascade, reset=True)
+        ending = delayed(m, recalling, cascade)
         totals = Signal(width)
         m.d.comb += [
             totals.eq(Cat(total[: SUM.width] for total in sums)),
@@ -96,23 +93,43 @@ class Grid(wiring.Component):
         m.d.sync += self.results_written.eq(self.results_written + finish.en)
         return m
 
-    def _lane_weights(self, m: Module, incoming: Value, shift: Value, swap: Value) -> list[Value]:
-        layout = data.ArrayLayout(signed(WORD_BITS), 2 * self.outputs)
-        shadow, active = register(layout.size), register(layout)
-        with m.If(shift):
-            m.d.sync += shadow.eq(Cat(incoming, shadow))
-        with m.If(swap):
-            m.d.sync += active.eq(shadow)
-        return [active[index] for index in range(layout.length)]
+    def _rows(self, m: Module) -> Iterator[list[tuple[Value, Value]]]:
+        """For each row of DSPs, the two factors of each column."""
+        taps, paired = self.architecture.array_taps, self.architecture.paired_products
+        load, place = delayed(m, self.load), delayed(m, self.place)
+        loads = Signal(taps * self.outputs)
+        m.d.comb += loads.eq(Cat(load & (place == index) for index in range(len(loads))))
+        # Starting high, it clears the shadow set before the first pass too.
+        swap = Signal(init=1)
+        m.d.sync += swap.eq(self.swap)
+        loads, swap = (delayed(m, strobe, OPERANDS_READY - 2) for strobe in (loads, swap))
+
+        lag = OPERANDS_READY - 1
+        for lane in range(BLOCK):
+            word = staged(m, self.weights[lane], "weight", clear=self.ignored[lane])
+            word = delayed(m, word, lag - 1)
+            for tap in range(1 if paired else taps):
+                loads, swap, word = (delayed(m, value) for value in (loads, swap, word))
+                if paired:
+                    weights = self._weights(m, word, loads, swap)
+                    a, b = (delayed(m, block[lane], lag) for block in self.operands)
+                    pairs = zip(weights[::2], weights[1::2], strict=True)
+                    yield [*((a + of_b, b + of_a) for of_b, of_a in pairs), (a, b)]
+                else:
+                    weights = self._weights(m, word, loads[taps - 1 - tap :: taps], swap)
+                    operand = delayed(m, self.operands[tap][lane], lag)
+                    yield [(operand, weight) for weight in weights]
+                lag += 1
 
     @staticmethod
-    def _skewed(m: Module, operand: Value, lane: int) -> Value:
-        skewed: Value = delayed(m, operand, OPERANDS_READY - 1 + lane)
-        return skewed
+    def _weights(m: Module, word: Value, loads: Value, swap: Value) -> list[Value]:
+        shadows = [staged(m, word, "shadow", enable=load, clear=swap) for load in loads]
+        return [staged(m, shadow, "active", enable=swap) for shadow in shadows]
 
     @staticmethod
     def _multiply_add(m: Module, first: Value, second: Value, above: Value) -> Signal:
-        """The registers of one DSP48E1: pre-adder, B, M and P."""
-        left, right, product, total = register(FACTOR), register(FACTOR), register(PRODUCT), register(CASCADE)
-        m.d.sync += [left.eq(first), right.eq(second), product.eq(left * right), total.eq(above + product)]
+        """The registers of one DSP48E1: pre-adder or A, B, M and P."""
+        product = staged(m, staged(m, first, "left") * staged(m, second, "right"), "product")
+        total: Signal = register(CASCADE)
+        m.d.sync += total.eq(above + product)
         return total

@@ -4,17 +4,17 @@ from amaranth.hdl import Value, signed
 from amaranth.lib import data
 
 from accelc.golden.widths import ACCUMULATOR_BITS, BLOCK, WORD_BITS
+from accelc.hw.architecture import Architecture
 from accelc.hw.isa.array import PIXEL_BITS, SWEEP
 from accelc.hw.isa.common import ADDRESS_BITS, COORDINATE
 
-OPERAND_BITS = WORD_BITS + 1
-OPERANDS = data.ArrayLayout(signed(OPERAND_BITS), BLOCK)
 SUM = signed(ACCUMULATOR_BITS)
 GROUP_BLOCK_BITS = 3
+WEIGHT_INDEX = range(2 * BLOCK << GROUP_BLOCK_BITS)
+"""Counts the words of a pass, or of a group's parameters."""
 
 POINTER_BITS = PIXEL_BITS + 2
 """Pointers into the operand and result rings count on past the ring's depth, so that they can be compared."""
-CHANNEL_RING_DEPTH = 32
 
 TAP = data.StructLayout(
     {
@@ -34,6 +34,9 @@ PASS = data.StructLayout(
     {
         "last_pixel": PIXEL_BITS,
         "last_block": GROUP_BLOCK_BITS,
+        "last_weight": WEIGHT_INDEX,
+        "product": 1,
+        "pad_inputs": range(BLOCK),
         "winograd": 1,
         "opens_group": 1,
         "fresh": 1,
@@ -52,6 +55,11 @@ LOADED_PASS = data.StructLayout({"job": PASS, "column": 2})
 
 STEP = data.StructLayout({"fresh": 1, "final": 1, "read_address": PIXEL_BITS, "write_address": PIXEL_BITS})
 """One pixel of one pass."""
+
+
+def operands_layout(architecture: Architecture) -> data.ArrayLayout:
+    """Winograd's input transform adds a bit."""
+    return data.ArrayLayout(signed(WORD_BITS + architecture.dense_winograd), BLOCK)
 
 
 def distance(ahead: Value, behind: Value) -> Value:

@@ -1,17 +1,18 @@
 """Loads the weights of the next pass while the pixels of this one are issued."""
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import Architecture
-from accelc.hw.isa.array import PIXEL_BITS, SHORTEST_PASS, WEIGHT_WORDS_PER_BLOCK
+from accelc.hw.isa.array import PIXEL_BITS, shortest_pass
 from accelc.hw.rtl.array.layouts import (
-    GROUP_BLOCK_BITS,
     LOADED_PASS,
     PASS,
     POINTER_BITS,
     STEP,
+    WEIGHT_INDEX,
     distance,
     is_past,
 )
@@ -27,14 +28,22 @@ class WeightLoader(wiring.Component):
     parameter_room: In(1)
     is_parameter: Out(1)
     is_weight: Out(1)
+    place: Out(WEIGHT_INDEX)
+    """A weight's place in the grid: outputs count up, and within each the taps count down."""
+    ignored: Out(BLOCK)
+    """The lanes of this word that count as zero."""
     loaded: Out(stream.Signature(LOADED_PASS))
     """The shadow weights are this pass's. Taking it swaps them in."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self.architecture = architecture
+        super().__init__()
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         job, loaded = self.passes.payload, register(LOADED_PASS)
-        word, block = Signal(range(WEIGHT_WORDS_PER_BLOCK)), Signal(GROUP_BLOCK_BITS)
-        column, has_parameters = Signal(2), Signal()
+        word, column, has_parameters = Signal(WEIGHT_INDEX), Signal(2), Signal()
+        winograd = job.winograd & self.architecture.dense_winograd
         wants_parameters = job.opens_group & ~has_parameters
         moves = self.weights.valid & self.weights.ready
         m.d.comb += [
@@ -43,27 +52,27 @@ class WeightLoader(wiring.Component):
             ),
             self.is_parameter.eq(moves & wants_parameters),
             self.is_weight.eq(moves & ~wants_parameters),
+            self.place.eq(Mux(job.product, word << self.architecture.array_taps - 1, job.last_weight - word)),
+            self.ignored.eq(Cat(job.pad_inputs >= BLOCK - lane for lane in range(BLOCK))),
             self.loaded.payload.eq(loaded),
         ]
         with m.If(self.loaded.ready):
             m.d.sync += self.loaded.valid.eq(0)
 
-        # A block's parameters take four words, and Winograd has four sets: as many words as its weights.
-        block_ends = Mux(wants_parameters & ~job.winograd, word[:2].all(), word.all())
+        # A block's parameters take four words, and Winograd has four sets.
+        last_parameter = Mux(winograd, *(Cat(Const(-1, bits), job.last_block) for bits in (4, 2)))
         with m.If(moves):
-            m.d.sync += word.eq(Mux(block_ends, 0, word + 1))
-            with m.If(block_ends & (block != job.last_block)):
-                m.d.sync += block.eq(block + 1)
-            with m.Elif(block_ends & wants_parameters):
-                m.d.sync += [block.eq(0), has_parameters.eq(1)]
-            with m.Elif(block_ends):
+            m.d.sync += word.eq(word + 1)
+            with m.If(wants_parameters & (word == last_parameter)):
+                m.d.sync += [word.eq(0), has_parameters.eq(1)]
+            with m.If(~wants_parameters & (word == job.last_weight)):
                 m.d.sync += [
-                    block.eq(0),
+                    word.eq(0),
                     self.loaded.valid.eq(1),
                     loaded.job.eq(job),
                     loaded.column.eq(column),
                 ]
-                with m.If(job.winograd & ~column.all()):
+                with m.If(winograd & ~column.all()):
                     m.d.sync += column.eq(column + 1)
                 with m.Else():
                     m.d.sync += [column.eq(0), has_parameters.eq(0)]
@@ -76,6 +85,7 @@ class PixelIssuer(wiring.Component):
 
     loaded: In(stream.Signature(LOADED_PASS))
     operands_written: In(POINTER_BITS).array(2)
+    """By each feeder. A lone feeder drives both."""
     operand_pointer: Out(POINTER_BITS)
     operands_freed: Out(POINTER_BITS)
     results_freed: In(POINTER_BITS)
@@ -87,7 +97,8 @@ class PixelIssuer(wiring.Component):
     lacks_drain: Out(1)
 
     def __init__(self, architecture: Architecture) -> None:
-        self.depth = architecture.accumulator_depth
+        self.depth, self.has_winograd = architecture.accumulator_depth, architecture.dense_winograd
+        self.shortest_pass = shortest_pass(architecture)
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:
@@ -101,7 +112,7 @@ class PixelIssuer(wiring.Component):
         )
         slot, column_pointer = Signal(PIXEL_BITS), Signal(POINTER_BITS)
         results_reserved, has_result_room = Signal(POINTER_BITS), Signal()
-        cooling = Signal(SHORTEST_PASS)
+        cooling = Signal(self.shortest_pass)
 
         has_operands = is_past(self.operands_written[0], pointer) & is_past(self.operands_written[1], pointer)
         has_place = has_result_room | ~job.final
@@ -134,7 +145,7 @@ class PixelIssuer(wiring.Component):
             with m.If(last_column):
                 m.d.sync += self.operands_freed.eq(pointer + 1)
             with m.If(~last_pixel):
-                m.d.sync += pointer.eq(pointer + Mux(job.winograd, 4, 1))
+                m.d.sync += pointer.eq(pointer + Mux(job.winograd & self.has_winograd, 4, 1))
             with m.Elif(last_column):
                 m.d.sync += [pointer.eq(pointer + 1), column_pointer.eq(pointer + 1), slot.eq(0)]
             with m.Else():
@@ -147,7 +158,7 @@ class PixelIssuer(wiring.Component):
                 job.eq(incoming.job),
                 pixels_left.eq(incoming.job.last_pixel),
                 last_pixel.eq(incoming.job.last_pixel == 0),
-                short.eq(incoming.job.last_pixel < SHORTEST_PASS - 1),
-                last_column.eq(~incoming.job.winograd | incoming.column.all()),
+                short.eq(incoming.job.last_pixel < self.shortest_pass - 1),
+                last_column.eq(~(incoming.job.winograd & self.has_winograd) | incoming.column.all()),
             ]
         return m

@@ -1,8 +1,9 @@
-"""Unrolls an ARRAY instruction into taps for the two feeders, and passes for the weight loader."""
+"""Unrolls an ARRAY instruction into taps for the feeders, and passes for the weight loader."""
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from accelc.hw.architecture import Architecture
 from accelc.hw.isa.array import ARRAY, WINOGRAD_ROWS
@@ -14,13 +15,15 @@ class TapGenerator(wiring.Component):
     """Winograd's rows of sums M0..M3 run in the order 1, 0, 2, 3, so that the accumulators do half of the
     output transform: M1 stays in their lower half, and the results are M1 + M0, then M2, then M1 - M3."""
 
-    instructions: In(stream.Signature(ARRAY))
-    taps: Out(stream.Signature(TAP)).array(2)
-    passes: Out(stream.Signature(PASS))
-
     def __init__(self, architecture: Architecture) -> None:
-        self.group_blocks = architecture.array_blocks
-        super().__init__()
+        self.architecture, self.group_blocks = architecture, architecture.array_blocks
+        super().__init__(
+            {
+                "instructions": In(stream.Signature(ARRAY)),
+                "taps": Out(stream.Signature(TAP)).array(architecture.array_taps),
+                "passes": Out(stream.Signature(PASS)),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -28,7 +31,7 @@ class TapGenerator(wiring.Component):
         wiring.connect(m, passes.head, wiring.flipped(self.passes))
 
         order = register(ARRAY)
-        winograd = order.sweep.winograd
+        winograd = order.sweep.winograd & self.architecture.dense_winograd
         outputs_left = register(order.last_output_block.shape())
         blocks_left = register(order.last_input_block.shape())
         columns_left = register(order.last_kernel_column.shape())
@@ -55,9 +58,15 @@ class TapGenerator(wiring.Component):
         ]
         last_pass = blank | last_tap
         job = passes.payload
+        last_block = Mux(last_group, outputs_left, self.group_blocks - 1)[: len(job.last_block)]
+        last_output = Cat(~Mux(last_group, order.pad_outputs, 0), last_block)
+        last_weight = Cat(Const(-1, exact_log2(self.architecture.array_inputs)), last_block)
         m.d.comb += [
             job.last_pixel.eq(order.last_pixel),
-            job.last_block.eq(Mux(last_group, outputs_left, self.group_blocks - 1)),
+            job.last_block.eq(last_block),
+            job.last_weight.eq(Mux(order.product, last_output, last_weight)),
+            job.product.eq(order.product),
+            job.pad_inputs.eq(Mux(last_tap, order.pad_inputs, 0)),
             job.winograd.eq(winograd),
             job.opens_group.eq(first_pass & (row_index == 0)),
             job.fresh.eq(first_pass & ~row[0] & ~row[3]),
@@ -73,8 +82,11 @@ class TapGenerator(wiring.Component):
             with m.If(port.ready):
                 m.d.sync += port.valid.eq(0)
 
-        def send_tap(half: int) -> None:
-            m.d.sync += [self.taps[half].valid.eq(1), held[half].eq(tap), blank.eq(last_pass)]
+        def send_tap(feeder: int) -> None:
+            m.d.sync += [self.taps[feeder].valid.eq(1), held[feeder].eq(tap)]
+
+        def next_tap() -> None:
+            m.d.sync += blank.eq(last_pass)
             with m.If(blocks_left != 0):
                 m.d.sync += [blocks_left.eq(blocks_left - 1), address.eq(address + order.block_step)]
             with m.Elif(columns_left != 0):
@@ -93,6 +105,7 @@ class TapGenerator(wiring.Component):
             m.d.sync += [y.eq(first_y), x.eq(order.x), rows_left.eq(rows)]
             m.d.sync += [blocks_left.eq(order.last_input_block), columns_left.eq(order.last_kernel_column)]
 
+        start_pass = "first tap" if len(self.taps) > 1 else "last tap"
         with m.FSM():
             with m.State("idle"):
                 m.d.comb += self.instructions.ready.eq(1)
@@ -108,16 +121,23 @@ class TapGenerator(wiring.Component):
                     order.last_kernel_row,
                 )
                 m.d.sync += [first_pass.eq(1), blank.eq(0)]
-                m.next = "first half"
-            with m.State("first half"), m.If(~self.taps[0].valid):
-                send_tap(0)
-                m.next = "second half"
-            with m.State("second half"), m.If(~self.taps[1].valid & passes.room):
-                send_tap(1)
+                m.next = start_pass
+            if len(self.taps) > 1:
+                with m.State("first tap"), m.If(~self.taps[0].valid):
+                    send_tap(0)
+                    # A product's taps go alone: what its weights would add in pairs is not known in advance.
+                    with m.If(order.product):
+                        m.d.sync += held[0].blank.eq(1)
+                    with m.Else():
+                        next_tap()
+                    m.next = "last tap"
+            with m.State("last tap"), m.If(~self.taps[-1].valid & passes.room):
+                send_tap(-1)
+                next_tap()
                 m.d.comb += passes.push.eq(1)
                 m.d.sync += first_pass.eq(0)
                 with m.If(~last_pass):
-                    m.next = "first half"
+                    m.next = start_pass
                 with m.Elif(~group_ends):
                     m.d.sync += row_index.eq(row_index + 1)
                     m.next = "rewind"
