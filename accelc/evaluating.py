@@ -13,16 +13,23 @@ from accelc.compiler.build import load_build
 from accelc.compiler.float_model import FloatModel
 from accelc.compiler.frontend.model import InputPort
 from accelc.compiler.frontend.onnx_file import InputShapes
-from accelc.compiler.inputs.dataset import load_dataset, split_spellings
-from accelc.compiler.inputs.images import list_images
+from accelc.compiler.inputs.dataset import open_split
+from accelc.compiler.inputs.examples import Example, class_examples, class_numbers
+from accelc.compiler.inputs.labels import find_label_files, read_labels
 from accelc.compiler.inputs.options import CHOICES, ImageOptions, options_from_metadata
-from accelc.compiler.inputs.samples import Sample, image_samples
+from accelc.compiler.inputs.samples import Sample, example_samples
 from accelc.compiler.listings import table
 from accelc.errors import InputError
 from accelc.golden.graph import Array
 from accelc.models.decoders import class_name, class_scores, detect
-from accelc.models.labels import find_label_files, folder_classes, read_labels
-from accelc.models.metrics import false_alarms_per_image, match, score_by_brightness, score_detections
+from accelc.models.metrics import (
+    describe_classes,
+    false_alarms_per_image,
+    match,
+    score_by_brightness,
+    score_classes,
+    score_detections,
+)
 from accelc.running import run_sample
 
 CONFIDENCE = 0.001
@@ -34,8 +41,8 @@ class Subject(NamedTuple):
     options: ImageOptions
     outputs_for: Callable[[Sample], Mapping[str, Array]]
 
-    def answers(self, images: Sequence[Path]) -> Iterator[tuple[Sample, Mapping[str, Array]]]:
-        samples = image_samples(images, self.ports, self.options)
+    def answers(self, examples: Sequence[Example]) -> Iterator[tuple[Sample, Mapping[str, Array]]]:
+        samples = example_samples(examples, self.ports, self.options)
         for sample in tqdm(samples, unit="image", leave=False, delay=2, disable=None):
             yield sample, self.outputs_for(sample)
 
@@ -45,8 +52,8 @@ class Scores:
     subject: str
     images: int
     figures: dict[str, Any]
-    """`top1`; or `map50`, `map50_95`, `precision`, `recall`, `confidence`, `ap50` by class name,
-    `false_alarms_per_image` and `by_brightness`."""
+    """`top1` and `commonest`; or `map50`, `map50_95`, `precision`, `recall`, `confidence`, `ap50` by class
+    name, `false_alarms_per_image` and `by_brightness`."""
 
     def as_json(self) -> dict[str, Any]:
         return self.figures | {"images": self.images, "subject": self.subject}
@@ -54,7 +61,7 @@ class Scores:
     def describe(self) -> str:
         heading = f"{self.images:,} images, {self.subject}:"
         if "top1" in self.figures:
-            return f"{heading} top-1 {self.figures['top1']:.4f}"
+            return f"{heading} {describe_classes(self.figures)}"
         classes = table(["class", "AP50"], [[name, f"{ap:.3f}"] for name, ap in self.figures["ap50"].items()])
         bands = table(
             ["brightness", "images", "mAP50", "false alarms an image"],
@@ -90,30 +97,28 @@ def _open_subject(path: Path, input_shapes: InputShapes) -> Subject:
     return Subject("in float", model.ports, options, lambda sample: model.run(sample.inputs))
 
 
-def _open_data(path: Path, split: str) -> tuple[list[Path], tuple[str, ...] | None]:
-    """The images, and the names of the classes if the data set has any."""
-    if not path.is_dir():
-        dataset = load_dataset(path)
-        return dataset.images(split), dataset.names
-    folder = next((path / name for name in split_spellings(split) if (path / name).is_dir()), path)
-    if folder == path and (path / "train").is_dir() and any((path / "train").glob("*/")):
-        raise InputError(f"{path} has no folder {split}: give --split")
-    return list_images(folder), None
-
-
-def _top1(subject: Subject, images: list[Path]) -> dict[str, Any]:
+def _top1(subject: Subject, images: list[Path], names: tuple[str, ...] | None) -> Scores:
+    """`names` are the data set's. The model's own decide each class's number, if they name them all."""
+    examples, answers = class_examples(images, names), []
+    labels, own = [str(example.label) for example in examples], subject.options.names
+    names = own if names is None or set(labels) <= set(own or ()) else names
     truths: list[int] = []
-    right = 0
-    for index, (_, outputs) in enumerate(subject.answers(images)):
+    for _, outputs in subject.answers(examples):
         scores = class_scores(outputs)
-        truths = truths or folder_classes(images, subject.options.names, len(scores))
-        right += int(scores.argmax()) == truths[index]
-    return {"top1": right / len(images)}
+        if examples[0].box and len(names or ()) != len(scores):
+            raise InputError(
+                f"the data set has {len(names or ())} classes, and the model {len(scores)}: check that the "
+                "model is for this data"
+            )
+        truths = truths or class_numbers(labels, names, len(scores))
+        answers.append(int(scores.argmax()))
+    return Scores(subject.label, len(examples), score_classes(answers, truths))
 
 
 def _average_precisions(subject: Subject, images: list[Path]) -> dict[str, Any]:
     options, matches, greys = subject.options, [], []
-    for file, (sample, outputs) in zip(find_label_files(images), subject.answers(images), strict=True):
+    answers = subject.answers([Example(image) for image in images])
+    for file, (sample, outputs) in zip(find_label_files(images), answers, strict=True):
         assert sample.picture is not None
         found = detect(outputs, subject.ports[0].image_shape, options, sample, CONFIDENCE)
         if options.names and len(options.names) != found.class_count:
@@ -142,12 +147,16 @@ def evaluate(
     options: ImageOptions | None = None,
     input_shapes: InputShapes | None = None,
 ) -> Scores:
-    """Scores an ONNX file or a build on a data-set YAML, or on a folder of class folders."""
-    images, names = _open_data(Path(data), split)
+    """Scores an ONNX file or a build on a data-set YAML, or on a folder of class folders.
+
+    A classifier is scored on the crops of a detection data set's boxes.
+    """
+    images, names = open_split(Path(data), split)
     subject = _open_subject(Path(model), input_shapes or {})
     options = (options or ImageOptions()).over(subject.options)
     if options.decoder is None:
         raise InputError(f"the model's outputs need a decoder: give --decoder {'|'.join(CHOICES['decoder'])}")
+    if options.decoder == "classes":
+        return _top1(subject._replace(options=options), images, names)
     subject = subject._replace(options=replace(options, names=names or options.names))
-    score = _top1 if options.decoder == "classes" else _average_precisions
-    return Scores(subject.label, len(images), score(subject, images))
+    return Scores(subject.label, len(images), _average_precisions(subject, images))

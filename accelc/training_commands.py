@@ -68,11 +68,16 @@ def trains(folder: str) -> Callable[[Command], Command]:
 
 @click.command()
 @click.argument("network")
-@click.argument("data", type=PATH, metavar="DATA.yaml")
+@click.argument("data", type=PATH, metavar="DATA.yaml|FOLDER")
 @click.option("--from", "source", type=PATH, help="A checkpoint or an exported model to fine-tune.")
-@click.option("--attention", metavar="ecsnet|eca|se|cbam", help="In the backbone.  [default: ecsnet]")
+@click.option("--attention", metavar="ecsnet|eca|se|cbam", help="In ecsmv3-yolo.  [default: ecsnet]")
 @click.option("--width", type=float, help="Scale every layer's channels.")
-@click.option("--pretrained/--no-pretrained", default=True, help="Start the backbone from ImageNet weights.")
+@shape_options
+@click.option(
+    "--pretrained/--no-pretrained",
+    default=None,
+    help="Start ecsmv3-yolo's backbone from ImageNet weights.  [default: yes]",
+)
 @trains("runs/train")
 def train(**arguments: Any) -> Result:
     """Train NETWORK, such as ecsmv3-yolo, on labelled images. The same command resumes a run."""

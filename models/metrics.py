@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from accelc.compiler.inputs.labels import Labels
 from accelc.golden.graph import Array
 from accelc.models.decoders import Detections, overlaps
-from accelc.models.labels import Labels
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
@@ -99,3 +99,15 @@ def score_by_brightness(
                 }
             )
     return bands
+
+
+def score_classes(answers: Sequence[int], truths: Sequence[int]) -> dict[str, Any]:
+    """`commonest` is what always answering the commonest class would score."""
+    return {
+        "top1": float(np.equal(answers, truths).mean()),
+        "commonest": float(np.bincount(truths).max() / len(truths)),
+    }
+
+
+def describe_classes(scores: dict[str, Any]) -> str:
+    return "top-1 {top1:.4f} (the commonest class alone gives {commonest:.4f})".format(**scores)

@@ -86,3 +86,14 @@ def load_dataset(path: Path) -> Dataset:
     if not isinstance(table, dict):
         raise InputError(f"{path} does not describe a data set: it needs keys such as train, val and names")
     return Dataset(path, table)
+
+
+def open_split(path: Path, split: str) -> tuple[list[Path], tuple[str, ...] | None]:
+    """The images of a YAML file's split or of a folder's, and the names of the classes if there are any."""
+    if not path.is_dir():
+        dataset = load_dataset(path)
+        return dataset.images(split), dataset.names
+    folder = next((path / name for name in split_spellings(split) if (path / name).is_dir()), path)
+    if folder == path and (path / "train").is_dir() and any((path / "train").glob("*/")):
+        raise InputError(f"{path} has no folder {split}: add one, or give another --split")
+    return list_images(folder), None

@@ -1,4 +1,4 @@
-"""Recursive denoising and MSRCR, as the MSAM-YOLOv5 paper defines them. Pictures are 8-bit, in any colours."""
+"""Recursive denoising and MSRCR, after the MSAM-YOLOv5 paper. Pictures are 8-bit, in colour or grey."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ COARSE_SCALE = 6
 
 
 def recurse(lines: Array, feedback: float) -> Array:
-    """Equation 2 along axis 0, in place: Y[i] = (1 - γα) X[i] + γα Y[i - 1], with a Gaussian γ of the step."""
+    """Equation 2 along axis 0, in place: Y[i] = (1 - γα) X[i] + γα Y[i - 1], with γ Gaussian in the step."""
     step, weight = np.empty_like(lines[0]), np.empty_like(lines[0])
     for previous, line in zip(lines, lines[1:], strict=False):
         np.subtract(previous, line, out=step)

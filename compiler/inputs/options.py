@@ -177,7 +177,7 @@ def options_from_metadata(metadata: Mapping[str, str]) -> ImageOptions:
     if metadata.get("author") == "Ultralytics" and metadata.get("task") == "detect":
         fields["preset"] = "ultralytics"
     for name in ("color", "mean", "std", "resize", "decoder", "anchors", *STEPS):
-        fields[name] = metadata.get(METADATA_PREFIX + name)
+        fields[name] = metadata.get(METADATA_PREFIX + name) or None
     try:
         fields["names"] = class_names(
             ast.literal_eval(metadata.get(METADATA_PREFIX + "names") or metadata["names"])

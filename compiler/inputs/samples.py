@@ -10,8 +10,9 @@ import numpy as np
 from accelc.compiler.frontend.model import InputPort
 from accelc.compiler.inputs.arrays import ARRAY_SUFFIXES, finite_floats, load_arrays, split_arrays
 from accelc.compiler.inputs.dataset import DATASET_SUFFIXES, load_dataset
+from accelc.compiler.inputs.examples import Example, box_examples
 from accelc.compiler.inputs.generated import BLANK_SEEDS, generated_image
-from accelc.compiler.inputs.images import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_images, read_frames, read_image
+from accelc.compiler.inputs.images import IMAGE_SUFFIXES, VIDEO_SUFFIXES, list_images, read_frames
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.inputs.preprocessing import Placement, Preprocessor, from_planes, normalize
 from accelc.errors import InputError
@@ -51,11 +52,26 @@ def picture_sample(name: str, picture: Array, preprocess: Preprocessor) -> Sampl
     return Sample(name, inputs, picture, placement)
 
 
-def image_samples(paths: Sequence[Path], ports: Sequence[InputPort], options: ImageOptions) -> Samples:
+def example_samples(
+    examples: Sequence[Example], ports: Sequence[InputPort], options: ImageOptions
+) -> Samples:
     preprocess = Preprocessor(ports, options)
     return Samples(
-        len(paths), lambda index: picture_sample(str(paths[index]), read_image(paths[index]), preprocess)
+        len(examples), lambda index: picture_sample(examples[index].name, examples[index].read(), preprocess)
     )
+
+
+def image_samples(paths: Sequence[Path], ports: Sequence[InputPort], options: ImageOptions) -> Samples:
+    return example_samples([Example(path) for path in paths], ports, options)
+
+
+def _dataset_samples(path: Path, split: str, ports: Sequence[InputPort], options: ImageOptions) -> Samples:
+    """A classifier of a detection data set's own classes gets the crops of its boxes, as in training."""
+    dataset = load_dataset(path)
+    images = dataset.images(split)
+    own = options.decoder == "classes" and options.names == dataset.names
+    crops = box_examples(images, dataset.names) if own else None
+    return example_samples(crops, ports, options) if crops else image_samples(images, ports, options)
 
 
 def array_samples(arrays: Array | Mapping[str, Array], ports: Sequence[InputPort], origin: str) -> Samples:
@@ -117,7 +133,7 @@ def open_samples(
     if suffix in ARRAY_SUFFIXES:
         return array_samples(load_arrays(path), ports, str(path))
     if suffix in DATASET_SUFFIXES:
-        return image_samples(load_dataset(path).images(split), ports, options)
+        return _dataset_samples(path, split, ports, options)
     if suffix in IMAGE_SUFFIXES:
         return image_samples([path], ports, options)
     raise InputError(

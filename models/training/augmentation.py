@@ -1,4 +1,4 @@
-"""Training samples: mosaic, an affine map, flips, lighting and noise."""
+"""Training samples: mosaic, an affine map or a crop, flips, lighting and noise."""
 
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ GAIN, TINT = 0.3, 0.06
 NOISE_CHANCE, NOISE_LEVEL = 0.2, 8
 LEAST_VISIBLE = 0.2
 LEAST_SIDE = 2
+LEAST_CROP = 0.8
 
 
 class Scene(NamedTuple):
@@ -88,3 +89,14 @@ def augmented(
         scene, shift = _scene(split, index, size), SHIFT
     scene = transform(scene, _random_map(scene, size, shift, random), size)
     return scene._replace(picture=_relight(scene.picture, random))
+
+
+def cropped(split: Split, index: int, random: np.random.Generator) -> Scene:
+    """For a classifier: a random crop, flipped and relit. Its one box is all of it."""
+    size = split.size
+    sides = np.rint(size * random.uniform(LEAST_CROP, 1, 2)).astype(int)
+    (top, left), (height, width) = random.integers(size - sides + 1), sides
+    across, down = np.where(random.random(2) < FLIP_CHANCES, -1, 1)
+    window = split.picture(index)[top : top + height, left : left + width][::down, ::across]
+    picture = _relight(cv2.resize(window, (size, size)), random)
+    return Scene(picture, split.labels[index].classes, np.array([[0, 0, size, size]]))

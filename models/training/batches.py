@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from accelc.compiler.inputs.preprocessing import with_key_parts
 from accelc.models.networks import Network
-from accelc.models.training.augmentation import augmented
+from accelc.models.training.augmentation import Scene, augmented, cropped
 from accelc.models.training.data import Split
 from accelc.models.training.recipe import Recipe
 
@@ -36,19 +37,24 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
     def __len__(self) -> int:
         return len(self.members)
 
+    def _scene(self, index: int, random: np.random.Generator) -> Scene:
+        if self.split.options.decoder == "classes":
+            return cropped(self.split, index, random)
+        return augmented(self.split, index, self.size, self.recipe.mosaic_in(self.epoch), random)
+
     def __getitem__(self, step: int) -> tuple[Tensor, Targets]:
         random = np.random.default_rng([self.recipe.seed, self.epoch, step + 1])
-        chance = self.recipe.mosaic_in(self.epoch)
-        scenes = [augmented(self.split, index, self.size, chance, random) for index in self.members[step]]
-        pictures, classes, boxes = zip(*scenes, strict=True)
+        scenes = [self._scene(index, random) for index in self.members[step]]
+        canvases, classes, boxes = zip(*scenes, strict=True)
+        pictures = [with_key_parts(canvas, (self.size, self.size), self.split.options) for canvas in canvases]
         images = np.repeat(np.arange(len(scenes)), [len(own) for own in classes])
         columns = images, np.concatenate(classes), np.concatenate(boxes, dtype=np.float32)
-        return torch.from_numpy(np.stack(pictures)), Targets(*map(torch.from_numpy, columns))
+        return torch.from_numpy(np.array(pictures)), Targets(*map(torch.from_numpy, columns))
 
     def inputs(self, network: Network, device: torch.device) -> Iterator[tuple[Tensor, Targets]]:
-        """Preprocessed, and on the device."""
+        """Preprocessed, and on the device. A network's inputs are joined along the channels."""
         workers = 0 if device.type == "cpu" else min(MOST_WORKERS, os.cpu_count() or 1)
         mean, std = (torch.tensor(values, device=device) for values in (network.mean, network.std))
         for pictures, targets in DataLoader(self, batch_size=None, num_workers=workers):
-            images = pictures.to(device).flip(3).float().sub_(mean).div_(std).permute(0, 3, 1, 2)
-            yield images, Targets(*(column.to(device) for column in targets))
+            images = pictures.to(device).flip(4).float().sub_(mean).div_(std).movedim(1, 3)
+            yield images.flatten(3).permute(0, 3, 1, 2), Targets(*(column.to(device) for column in targets))

@@ -1,4 +1,4 @@
-"""A YOLO-format data set, checked whole before training starts."""
+"""A data set, checked whole before training starts."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,14 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
+import numpy as np
 from tqdm import tqdm
 
-from accelc.compiler.inputs.dataset import load_dataset, read_text
-from accelc.compiler.inputs.images import read_image
+from accelc.compiler.inputs.dataset import open_split, read_text, split_spellings
+from accelc.compiler.inputs.examples import Example, class_examples
+from accelc.compiler.inputs.filters import filtered
+from accelc.compiler.inputs.labels import Labels, find_label_files, label_files, read_labels
+from accelc.compiler.inputs.options import ImageOptions
 from accelc.errors import InputError
 from accelc.golden.graph import Array
-from accelc.models.labels import Labels, find_label_files, read_labels
 
+SPLITS = ("train", "val")
+PLAIN = ImageOptions()
 ROUNDING = 1e-4
 CACHE_BYTES = 2 << 30
 """For each split. Pictures beyond it are decoded each time."""
@@ -29,16 +34,17 @@ def _checked_labels(file: Path | None, class_count: int) -> Labels:
 
 
 class Split:
-    """Pictures are BGR, and no larger than `size`."""
+    """Pictures are BGR, and no larger than `size`. They have passed the filters of `options`."""
 
-    def __init__(self, files: Sequence[Path], class_count: int, size: int) -> None:
-        self.files, self.size = files, size
-        self.labels: list[Labels] = [_checked_labels(file, class_count) for file in find_label_files(files)]
+    def __init__(
+        self, examples: Sequence[Example], labels: list[Labels], size: int, options: ImageOptions
+    ) -> None:
+        self.examples, self.labels, self.size, self.options = examples, labels, size, options
         self.sides: list[tuple[int, int]] = []
         """Width and height."""
         self._cache: list[Array] = []
         used = 0
-        for index in tqdm(range(len(files)), "reading", unit="image", leave=False, delay=2, disable=None):
+        for index in tqdm(range(len(examples)), "reading", unit="image", leave=False, delay=2, disable=None):
             picture = self.picture(index)
             self.sides.append((picture.shape[1], picture.shape[0]))
             used += picture.nbytes
@@ -46,19 +52,23 @@ class Split:
                 self._cache.append(picture)
 
     def __len__(self) -> int:
-        return len(self.files)
+        return len(self.examples)
 
     def picture(self, index: int) -> Array:
         if index < len(self._cache):
             return self._cache[index]
-        picture = read_image(self.files[index])
-        return fitted(picture, self.size) if max(picture.shape[:2]) > self.size else picture
+        picture = self.examples[index].read()
+        if self.options.resize == "stretch":
+            picture = cv2.resize(picture, (self.size, self.size))
+        elif max(picture.shape[:2]) > self.size or self.options.steps:
+            picture = fitted(picture, self.size)
+        return filtered(picture, self.options)
 
     def fingerprint(self) -> str:
         """Tells a resumed run that its data has changed."""
         digest = hashlib.sha256()
-        for file, labels in zip(self.files, self.labels, strict=True):
-            digest.update(ascii((file.name, labels.classes.tolist(), labels.boxes.tolist())).encode())
+        for example, labels in zip(self.examples, self.labels, strict=True):
+            digest.update(ascii((example.file.name, labels.classes.tolist(), labels.boxes.tolist())).encode())
         return digest.hexdigest()
 
 
@@ -71,21 +81,67 @@ def fitted(picture: Array, size: int) -> Array:
 @dataclass(frozen=True)
 class TrainingData:
     file: Path
+    """The YAML file, or the folder of the training split."""
     names: tuple[str, ...]
     train: Split
     validation: Split
 
 
-def load_training_data(path: Path, size: int) -> TrainingData:
-    dataset = load_dataset(path)
-    names = dataset.names
+Labelled = tuple[list[Example], list[Labels]]
+
+
+def _with_boxes(path: Path, split: str, files: Sequence[Path], class_count: int) -> Labelled:
+    labels = [_checked_labels(file, class_count) for file in find_label_files(files)]
+    if not any((own.boxes[:, 2:] > own.boxes[:, :2]).all(1).any() for own in labels):
+        raise InputError(f"{path}: the label files of the {split} split hold no box; label some objects")
+    return [Example(file) for file in files], labels
+
+
+def _with_classes(path: Path, split: str, files: Sequence[Path], names: tuple[str, ...]) -> Labelled:
+    """Each example is one object."""
+    examples = class_examples(files, names)
+    numbers: dict[str | None, int] = {str(number): number for number in range(len(names))}
+    numbers |= {name: number for number, name in enumerate(names)}
+    if stray := next((example for example in examples if example.label not in numbers), None):
+        raise InputError(
+            f"{stray.file} has no label file, and its folder is none of the classes "
+            f"({', '.join(names[:8])}): put each image in a folder with its class's name"
+        )
+    if split == "train" and len({example.label for example in examples}) < 2:
+        raise InputError(
+            f"{path}: the train split has one class; give a folder of images for each of two or more"
+        )
+    return examples, [
+        Labels(np.array([numbers[example.label]]), np.array([example.box or (0, 0, 1, 1)]))
+        for example in examples
+    ]
+
+
+def load_training_data(path: Path, size: int, options: ImageOptions = PLAIN) -> TrainingData:
+    """`options` are the network's. A classifier also takes class folders, with or without a YAML file."""
+    classifies = options.decoder == "classes"
+    if path.is_dir() and not classifies:
+        raise InputError(f"{path} is a folder, and a detector needs boxes: give the data set's YAML file")
+    if path.is_dir() and not all(
+        any((path / name).is_dir() for name in split_spellings(split)) for split in SPLITS
+    ):
+        raise InputError(
+            f"{path} needs the folders train and val, each with a folder of images for each class"
+        )
+    (train, names), (validation, _) = (open_split(path, split) for split in SPLITS)
+    if classifies and not names and not any(label_files(train)):
+        names = tuple(sorted({file.parent.name for file in train}))
     if not names:
-        raise InputError(f"{path} names no classes: add a line such as `names: [tear, hole]`")
-    files = {split: dataset.images(split) for split in ("train", "val")}
-    if shared := {file.resolve() for file in files["train"]} & {file.resolve() for file in files["val"]}:
+        remedy = "give a YAML file with" if path.is_dir() else "add"
+        raise InputError(f"{path} names no classes: {remedy} a line such as `names: [tear, hole]`")
+    if shared := {file.resolve() for file in train} & {file.resolve() for file in validation}:
         raise InputError(f"{path}: {min(shared)} is in both train and val; keep the splits apart")
-    splits = {split: Split(images, len(names), size) for split, images in files.items()}
-    for split, images in splits.items():
-        if not any((labels.boxes[:, 2:] > labels.boxes[:, :2]).all(1).any() for labels in images.labels):
-            raise InputError(f"{path}: the label files of the {split} split hold no box; label some objects")
-    return TrainingData(path, names, splits["train"], splits["val"])
+    first, second = (
+        _with_classes(path, split, files, names)
+        if classifies
+        else _with_boxes(path, split, files, len(names))
+        for split, files in zip(SPLITS, (train, validation), strict=True)
+    )
+    # Validation runs a build's whole preprocessing, filters included.
+    splits = Split(*first, size, options), Split(*second, size, ImageOptions(resize=options.resize))
+    return TrainingData(path / "train" if path.is_dir() else path, names, *splits)

@@ -1,6 +1,5 @@
 """What the trainer needs to know of ECSMv3-YOLO."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from accelc.models.ecsmv3_layout import COARSE_PARTS, FINE_PARTS, Layout
 from accelc.models.ecsmv3_yolo import ANCHORS_PER_HEAD, Ecsmv3Yolo
+from accelc.models.training.anchor_heads import change_classes, start_predictors
 from accelc.models.training.anchor_loss import anchor_loss as loss
 from accelc.models.training.backbone import download_backbone, load_backbone
 
@@ -17,8 +17,6 @@ __all__ = ["loss"]
 
 DECODER = "yolov5"
 ANCHORS = 2 * ANCHORS_PER_HEAD
-OBJECT_PRIOR = 0.005
-BOX_FIELDS = 5
 
 
 def build(layout: dict[str, Any]) -> Ecsmv3Yolo:
@@ -36,10 +34,7 @@ def start(classes: int, width: float, attention: str, pretrained: bool) -> Ecsmv
         if name.endswith("depthwise.conv.weight") and not name.startswith("blocks"):
             # The neck is deep and has no shortcuts, so its filters start by passing the map on.
             weights.mul_(0.5)[:, :, 1, 1] += 0.5
-    for predictor in _predictors(module):
-        predictor.weight.mul_(0.1)
-        biases = predictor.bias.zero_().view(ANCHORS_PER_HEAD, -1)
-        biases[:, 4], biases[:, BOX_FIELDS:] = math.log(OBJECT_PRIOR), -math.log(classes)
+    start_predictors(_predictors(module), classes)
     if pretrained:
         load_backbone(module, download_backbone())
     return module
@@ -47,13 +42,7 @@ def start(classes: int, width: float, attention: str, pretrained: bool) -> Ecsmv
 
 @torch.no_grad()
 def with_classes(module: Ecsmv3Yolo, sources: Sequence[int | None]) -> Ecsmv3Yolo:
-    fields = [*range(BOX_FIELDS), *(BOX_FIELDS + (source or 0) for source in sources)]
-    new = [BOX_FIELDS + index for index, source in enumerate(sources) if source is None]
-    for predictor in _predictors(module):
-        for name in ("weight", "bias"):
-            rows = getattr(predictor, name).unflatten(0, (ANCHORS_PER_HEAD, -1))[:, fields]
-            rows[:, new] = 0
-            setattr(predictor, name, nn.Parameter(rows.flatten(0, 1)))
+    change_classes(_predictors(module), ANCHORS_PER_HEAD, sources)
     changed = Ecsmv3Yolo(replace(module.layout, classes=len(sources)))
     changed.load_state_dict(module.state_dict())
     return changed

@@ -18,7 +18,7 @@ def exported(
     if float16:
         store_as_float16(model)
     images = calib or Path(checkpoint.notes.get("data", ""))
-    if calib or images.is_file():
+    if calib or (images.name and images.exists()):
         ranges = measure_ranges(compiled_graph(model), images, checkpoint.detector.options)
         model.metadata_props.add(key=RANGES_KEY, value=ranges)
     else:

@@ -13,8 +13,9 @@ import torch
 from filelock import FileLock, Timeout
 
 from accelc.errors import InputError
+from accelc.models.metrics import describe_classes
 from accelc.models.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from accelc.models.training.curves import plot_curves
+from accelc.models.training.curves import SCORES, plot_curves
 from accelc.models.training.data import TrainingData
 from accelc.models.training.detector import Detector
 from accelc.models.training.recipe import Recipe
@@ -39,11 +40,16 @@ class Trained:
         fields = {"checkpoint": str(self.checkpoint), "parameters": self.parameters, "history": self.history}
         return fields | self.scores | self.facts
 
-    def describe(self) -> str:
+    def _score_line(self) -> str:
+        if "top1" in self.scores:
+            return f"On the validation split: {describe_classes(self.scores)}"
         classes = ", ".join(f"{name} {value:.3f}" for name, value in self.scores["ap50"].items())
+        return f"mAP50 {self.scores['map50']:.4f} on the validation split ({classes})"
+
+    def describe(self) -> str:
         lines = [
             *(f"{name.replace('_', ' ')}: {value:g}" for name, value in self.facts.items()),
-            f"mAP50 {self.scores['map50']:.4f} on the validation split ({classes})",
+            self._score_line(),
             f"Wrote {self.checkpoint}, with {self.parameters:,} parameters",
             f"Next:\n  accelc export {shlex.quote(str(self.checkpoint))} -o model.onnx",
         ]
@@ -76,7 +82,7 @@ def _earlier(path: Path, settings: Mapping[str, Any]) -> Checkpoint | None:
 
 
 def _line(entry: Mapping[str, Any], epochs: int) -> str:
-    scored = f", mAP50 {entry['map50']:.3f}" if "map50" in entry else ""
+    scored = "".join(f", {SCORES[key]} {entry[key]:.3f}" for key in ("map50", "top1") if key in entry)
     return "epoch {epoch}/{0} at {size} pixels: loss {loss:.3f}{1}, {seconds:.0f} s".format(
         epochs, scored, **entry
     )
@@ -100,7 +106,7 @@ def _train(
         plot_curves(folder / CURVES, trainer.history)
         print(_line(entry, recipe.epochs), file=sys.stderr, flush=True)
     last = trainer.history[-1] if trainer.history else trainer.scores()
-    scores = {name: last[name] for name in ("map50", "map50_95", "ap50")}
+    scores = {name: last[name] for name in (*SCORES, "ap50", "commonest") if name in last}
     return Checkpoint(trainer.averaged, notes | {"scores": scores, "data": str(data.file.resolve())}, {})
 
 

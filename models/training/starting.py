@@ -1,15 +1,21 @@
 """The detector that a run starts from: a new one, or an earlier one fitted to the data's classes."""
 
 from dataclasses import replace
+from typing import Any
 
+from accelc.models.networks import NETWORKS
 from accelc.models.training.anchors import fit_anchors
 from accelc.models.training.data import TrainingData
 from accelc.models.training.detector import Detector, family_of
 
 
-def new_detector(name: str, data: TrainingData, width: float, attention: str, pretrained: bool) -> Detector:
+def new_detector(
+    name: str, data: TrainingData, width: float, attention: str, pretrained: bool, **shape: Any
+) -> Detector:
     family, size = family_of(name), data.train.size
-    module = family.start(len(data.names), width, attention, pretrained)
+    if "parts" in NETWORKS[name].inputs:
+        shape["size"] = size
+    module = family.start(len(data.names), width, attention, pretrained, **shape)
     return Detector(name, module, size, data.names, fit_anchors(data.train, size, family.ANCHORS))
 
 

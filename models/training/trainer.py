@@ -1,4 +1,4 @@
-"""The training loop, for any family of detector."""
+"""The training loop, for any family of network."""
 
 import copy
 import math
@@ -109,6 +109,4 @@ class Trainer:
         return entry
 
     def scores(self) -> dict[str, Any]:
-        scores = validate(self.averaged, self.data.validation)
-        ap50 = {self.data.names[index]: value for index, value in scores.ap50.items()}
-        return {"map50": scores.map50, "map50_95": scores.map50_95, "ap50": ap50}
+        return validate(self.averaged, self.data.validation)

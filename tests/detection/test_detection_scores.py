@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from accelc import InputError
+from accelc.compiler.inputs.examples import class_numbers
+from accelc.compiler.inputs.labels import Labels, read_labels
 from accelc.models.decoders import Detections
-from accelc.models.labels import Labels, folder_classes, read_labels
 from accelc.models.metrics import match, score_detections
 
 
@@ -41,9 +42,9 @@ def test_a_bad_label_names_its_line(line, tmp_path):
         read_labels(tmp_path / "a.txt", 2)
 
 
-def test_class_folders(tmp_path):
+def test_class_folders():
     def classes(folders, names=None, count=3):
-        return folder_classes([tmp_path / folder / "a.jpg" for folder in folders], names, count)
+        return class_numbers(folders, names, count)
 
     assert classes(["dog", "ant", "cat"]) == [2, 0, 1]
     assert classes(["dog", "ant"], ["dog", "cat", "ant"]) == [0, 2]

@@ -1,4 +1,4 @@
-"""The truth about a data set's images: YOLO label files, or class folders."""
+"""The truth about a data set's images, from YOLO label files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,6 @@ import numpy as np
 from accelc.compiler.inputs.dataset import read_text
 from accelc.errors import InputError
 from accelc.golden.graph import Array
-from accelc.models.decoders import corners
 
 # Labelling tools let a box stray a little past the edge. More than this means pixels.
 LARGEST_COORDINATE = 1.5
@@ -30,13 +29,18 @@ def _label_folders(folder: Path) -> list[Path]:
     return [folder]
 
 
-def find_label_files(images: Sequence[Path]) -> list[Path | None]:
+def label_files(images: Sequence[Path]) -> list[Path | None]:
     """An image without one shows no objects."""
     listings: dict[Path, dict[str, Path]] = {}
     for folder in {image.parent for image in images}:
         places = reversed(_label_folders(folder.absolute()))
         listings[folder] = {path.stem: path for place in places for path in place.glob("*.[tT][xX][tT]")}
-    files = [listings[image.parent].get(image.stem) for image in images]
+    return [listings[image.parent].get(image.stem) for image in images]
+
+
+def find_label_files(images: Sequence[Path]) -> list[Path | None]:
+    """Refuses images of which none has one."""
+    files = label_files(images)
     if not any(files):
         raise InputError(
             f"no image has a label file: for images/{images[0].name} it would be labels/{images[0].stem}.txt"
@@ -46,7 +50,7 @@ def find_label_files(images: Sequence[Path]) -> list[Path | None]:
 
 def _box(numbers: Array) -> Array:
     if len(numbers) == 4:
-        return np.ravel(corners(numbers[None]))
+        return np.concatenate([numbers[:2] - numbers[2:] / 2, numbers[:2] + numbers[2:] / 2])
     outline = numbers.reshape(-1, 2)
     return np.concatenate([outline.min(axis=0), outline.max(axis=0)])
 
@@ -71,20 +75,3 @@ def read_labels(path: Path | None, class_count: int) -> Labels:
         classes.append(int(index))
         boxes.append(_box(numbers))
     return Labels(np.array(classes, int), np.reshape(boxes, (-1, 4)))
-
-
-def folder_classes(images: Sequence[Path], names: Sequence[str] | None, class_count: int) -> list[int]:
-    """Each image's class, from its folder: by the model's names, else as a number, else by name order."""
-    folders = sorted({image.parent.name for image in images})
-    if names and set(folders) <= set(names):
-        numbers = {name: number for number, name in enumerate(names)}
-    elif all(folder.isdecimal() and int(folder) < class_count for folder in folders):
-        numbers = {folder: int(folder) for folder in folders}
-    elif len(folders) == class_count:
-        numbers = {folder: number for number, folder in enumerate(folders)}
-    else:
-        raise InputError(
-            f"the images lie in {len(folders)} folders ({', '.join(folders[:3])}, ...), and the model has "
-            f"{class_count} classes: give a folder for every class, or name each folder by its class's number"
-        )
-    return [numbers[image.parent.name] for image in images]
