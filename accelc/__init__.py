@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from accelc.compiler.build import load_build
     from accelc.compiler.inputs.options import image_options
     from accelc.compiling import compile_model as compile
+    from accelc.estimating import estimate
     from accelc.evaluating import evaluate
     from accelc.models.export import export_model as export
     from accelc.monitoring import monitor
     from accelc.running import run
+    from accelc.sweeping import sweep
     from accelc.synthesizing import synth
     from accelc.training import normalize, prune, train
     from accelc.verifying import verify
@@ -25,6 +27,7 @@ __all__ = [
     "CheckFailed",
     "InputError",
     "compile",
+    "estimate",
     "evaluate",
     "export",
     "image_options",
@@ -33,6 +36,7 @@ __all__ = [
     "normalize",
     "prune",
     "run",
+    "sweep",
     "synth",
     "train",
     "verify",
@@ -40,6 +44,7 @@ __all__ = [
 
 _HOMES = {
     "compile": ("compiling", "compile_model"),
+    "estimate": ("estimating", "estimate"),
     "evaluate": ("evaluating", "evaluate"),
     "export": ("models.export", "export_model"),
     "image_options": ("compiler.inputs.options", "image_options"),
@@ -48,6 +53,7 @@ _HOMES = {
     "normalize": ("training", "normalize"),
     "prune": ("training", "prune"),
     "run": ("running", "run"),
+    "sweep": ("sweeping", "sweep"),
     "synth": ("synthesizing", "synth"),
     "train": ("training", "train"),
     "verify": ("verifying", "verify"),

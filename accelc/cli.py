@@ -20,6 +20,7 @@ from accelc.command import (
     reports,
     takes_image_options,
 )
+from accelc.exploring_commands import estimate, sweep
 from accelc.models.networks import NETWORKS
 from accelc.monitor_command import monitor
 from accelc.training_commands import TRAINING_COMMANDS, shape_options
@@ -33,7 +34,9 @@ def main() -> None:
 
 for training_command in TRAINING_COMMANDS:
     main.add_command(training_command)
+main.add_command(estimate)
 main.add_command(monitor)
+main.add_command(sweep)
 
 
 @main.command("compile")

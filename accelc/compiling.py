@@ -2,18 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import get_args
 
 from accelc.boards.board import select_board
 from accelc.compiler.build import Build, BuiltPart, check_destination, write_build
 from accelc.compiler.driver import Job, run_stages
+from accelc.compiler.explore.workload import check_engines
 from accelc.compiler.frontend.onnx_file import InputShapes
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.inputs.samples import Source
 from accelc.compiler.report import CompileReport
 from accelc.compiler.schedule.network import Engines
 from accelc.core_cache import core_verilog, preparing
-from accelc.errors import CheckFailed, InputError
+from accelc.errors import CheckFailed
 
 PathLike = str | os.PathLike[str]
 
@@ -39,8 +39,7 @@ def compile_model(
     `input_shapes` is by input name, or by None for the only input. `dump` is a folder for each stage's text.
     An architecture that is estimated not to fit the board raises CheckFailed, unless `allow_oversize`.
     """
-    if engines not in get_args(Engines):
-        raise InputError(f"--engines is {engines!r}: choose from {', '.join(get_args(Engines))}")
+    check_engines(engines)
     path, folder, target = Path(model), Path(output), select_board(board, arch)
     if not allow_oversize and (misfit := target.misfit):
         raise CheckFailed(f"{misfit}. --allow-oversize compiles it all the same")

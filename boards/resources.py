@@ -16,6 +16,11 @@ class Resources:
     ff: int
     logic_delay_ns: float
 
+    def beside(self, budget: "Resources", heading: str) -> list[str]:
+        """The lines of a table."""
+        rows = (f"{name:16}{used:>12,g}{getattr(budget, name):>10,g}" for name, used in vars(self).items())
+        return [f"{'':16}{heading:>12}{'budget':>10}", *rows]
+
     def excesses(self, budget: "Resources") -> list[str]:
         """A phrase for each column that is over the budget."""
         columns = ((column, used, getattr(budget, column)) for column, used in vars(self).items())

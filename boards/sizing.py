@@ -23,7 +23,7 @@ ENOUGH_KIB_PER_OUTPUT = 8
 ARRAYS: tuple[Values, ...] = (
     {},
     {"dense_winograd": False},
-    {"dense_winograd": False, "paired_products": False},
+    {"paired_products": False},
     {"dense_winograd": False, "paired_products": False, "array_inputs": BLOCK},
 )
 VECTORS: tuple[Values, ...] = (

@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +64,7 @@ class SynthesisReport:
         return {**asdict(self.used), "fits": self.fits, "failures": list(self.failures), **details}
 
     def describe(self, paths: int = 5, *, steps: bool = False) -> str:
-        lines = [f"{'':16}{'synthesized':>12}{'budget':>10}"]
-        for column in fields(Resources):
-            used, budget = getattr(self.used, column.name), getattr(self.budget, column.name)
-            lines.append(f"{column.name:16}{used:>12,g}{budget:>10,g}")
+        lines = self.used.beside(self.budget, "synthesized")
         lines.append("Slowest paths (logic only, no routing):")
         for path in self.worst_paths[:paths]:
             lines.append(f"  {path.delay_ns:.2f} ns  {path.start} -> {path.end}")

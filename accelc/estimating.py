@@ -1,0 +1,29 @@
+"""`accelc estimate`."""
+
+import os
+from pathlib import Path
+
+from accelc.boards.board import select_board
+from accelc.compiler.explore.estimate import Estimate, estimate_workload
+from accelc.compiler.explore.workload import check_engines, load_workload
+from accelc.compiler.frontend.onnx_file import InputShapes
+from accelc.compiler.schedule.network import Engines
+
+PathLike = str | os.PathLike[str]
+
+
+def estimate(
+    model: PathLike,
+    board: PathLike = "ax7z020",
+    *,
+    arch: PathLike | None = None,
+    input_shapes: InputShapes | None = None,
+    engines: Engines = "auto",
+) -> Estimate:
+    """Latency and resources without simulation, synthesis or calibration.
+
+    An architecture that does not fit gets an estimate that says why, and what would.
+    """
+    check_engines(engines)
+    target = select_board(board, arch)
+    return estimate_workload(load_workload(Path(model), input_shapes or {}), target, engines)

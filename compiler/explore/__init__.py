@@ -1,0 +1,1 @@
+"""Estimates of latency and resources, for one architecture or for many."""
