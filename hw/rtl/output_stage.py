@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Value, signed
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
+from accelc.golden.output_stage import LINEAR_BITS, MANTISSA_BITS
 from accelc.golden.widths import (
     ACCUMULATOR_BITS,
+    OCTAVE_BITS,
     POST_SHIFT_BITS,
     TABLE_FRACTION_BITS,
     TABLE_INDEX_BITS,
@@ -15,11 +17,13 @@ from accelc.golden.widths import (
     WORD_BITS,
 )
 from accelc.hw.isa.common import ACTIVATION, CHANNEL, TABLE_ENTRIES, TABLE_ENTRY
-from accelc.hw.rtl.logic import add
+from accelc.hw.rtl.logic import add, select
 from accelc.hw.rtl.pipeline import delayed, register, staged
 from accelc.hw.rtl.ports import TABLE_PORT
 
 BOOTH_ROWS = TABLE_FRACTION_BITS // 2
+POSITION_BITS = TABLE_INDEX_BITS + TABLE_FRACTION_BITS
+SHIFT_WAYS = 1 << OCTAVE_BITS // 2
 
 # The cycle in which each intermediate value is in its register.
 WIDE_CYCLE = 3
@@ -64,6 +68,42 @@ def _clip(m: Module, wide: Value, low: Value, high: Value, late_low: Value, late
     """Takes two cycles. The late limits are those of the second."""
     below, above = delayed(m, (wide - low)[-1]), delayed(m, (high - wide)[-1])
     return staged(m, Mux(above, late_high, Mux(below, late_low, delayed(m, wide))), "clipped")
+
+
+def _highest(flags: list[Value]) -> Value:
+    """The number of the last flag that is set, counting from one, or else zero."""
+    number: Value = Const(0)
+    for index, flag in enumerate(flags):
+        number = Mux(flag, index + 1, number)
+    return number
+
+
+def _position(m: Module, wide: Value, companded: Value) -> tuple[Value, Value]:
+    """The table's segment a cycle later, and the place in it a cycle after that.
+
+    Two four-way shifts bring the mantissa down by its octave. A plain table uses them too, at the one
+    distance that leaves the wide value's low bits in place.
+    """
+    sign, plain_shift = wide[-1], MANTISSA_BITS - LINEAR_BITS + 1
+    scaled = Cat(sign.replicate(plain_shift), wide[:-1])
+    plain_coarse, plain_fine = divmod(plain_shift, SHIFT_WAYS)
+    windows = [scaled[way * SHIFT_WAYS :][: MANTISSA_BITS + SHIFT_WAYS] for way in range(SHIFT_WAYS)]
+    reached = [window[MANTISSA_BITS:] != sign.replicate(SHIFT_WAYS) for window in windows[1:]]
+    coarse = Mux(companded, _highest(reached), plain_coarse)
+    window, coarse = staged(m, select(coarse, windows), "window"), delayed(m, coarse)
+    beyond = staged(m, _exceeds(wide, POSITION_BITS), "beyond", clear=companded)
+    plain_top = delayed(m, wide[MANTISSA_BITS : POSITION_BITS - 1])
+    sign, companded = delayed(m, sign), delayed(m, companded)
+
+    fine = _highest([bit ^ sign for bit in window[MANTISSA_BITS + 1 :]])
+    octave = Cat(fine, coarse)
+    # Octave 0 has no leading one to drop, so its steps are those of octave 1.
+    shift = Mux(companded, fine | (octave == 0), plain_fine)
+    mantissa = select(shift, [window[way:][:MANTISSA_BITS] for way in range(SHIFT_WAYS)])
+    top = Mux(companded, octave ^ sign.replicate(OCTAVE_BITS), plain_top)
+    segment = _saturated(Cat(mantissa[TABLE_FRACTION_BITS:], top), TABLE_INDEX_BITS, beyond, sign)
+    fraction, beyond, sign = (delayed(m, value) for value in (mantissa[:TABLE_FRACTION_BITS], beyond, sign))
+    return segment, _saturated(fraction, TABLE_FRACTION_BITS + 1, beyond, sign)[:-1]
 
 
 def _booth_row(total: Value, factor: Value, digit: Value) -> Value:
@@ -116,8 +156,7 @@ class _Lane(wiring.Component):
 
     def _look_up(self, m: Module, wide: Value) -> tuple[Value, Value, Value]:
         """The segment's base and rise, and the place in it, one cycle after ENTRY_CYCLE."""
-        bits = TABLE_INDEX_BITS + TABLE_FRACTION_BITS
-        position = staged(m, _saturated(wide, bits, _exceeds(wide, bits), wide[-1]), "position")
+        segment, fraction = _position(m, wide, self.activation.companded)
         m.submodules.entries = entries = memory.Memory(
             shape=TABLE_ENTRY.size, depth=TABLE_ENTRIES, init=[], attrs={"ram_style": "block"}
         )
@@ -126,11 +165,11 @@ class _Lane(wiring.Component):
             write.en.eq(self.table.valid),
             write.addr.eq(self.table.index),
             write.data.eq(self.table.entry),
-            read.addr.eq(Cat(position[TABLE_FRACTION_BITS:-1], ~position[-1])),
+            read.addr.eq(Cat(segment[:-1], ~segment[-1])),
         ]
         entry = register(TABLE_ENTRY)
         m.d.sync += entry.eq(Mux(self.uses_table, read.data, 0))
-        return entry.base, entry.delta, delayed(m, position[:TABLE_FRACTION_BITS], 2)
+        return entry.base, entry.delta, delayed(m, fraction)
 
     def _narrow(self, m: Module, activated: Value) -> None:
         # Shifting one place less leaves the bit that rounds.
@@ -177,7 +216,7 @@ class OutputStage(wiring.Component):
         late_activation = delayed(m, activation)
         uses_table = delayed(m, late_activation.table, ENTRY_CYCLE - WIDE_CYCLE - 1)
         finishing = delayed(m, self.valid, self.LATENCY - 1, reset=True)
-        saturated = register(self.lanes)
+        saturated = Signal(self.lanes)
         for index in range(self.lanes):
             m.submodules[f"lane_{index}"] = lane = _Lane()
             wiring.connect(m, wiring.flipped(self.table), lane.table)

@@ -47,7 +47,8 @@ def fit_stage(rng, op, sums):
     shift = (bits - rng.choice([14, 15, 16], len(bits), p=[0.85, 0.1, 0.05])).clip(0)
     post_shift = rng.integers(0, shift.clip(0, 7) + 1)
     low, high = (WIDE_MIN, WIDE_MAX) if rng.random() < 0.7 else sorted(rng.integers(-(1 << 17), 1 << 17, 2))
-    stage = OutputStage(shift - post_shift, post_shift, low, high, TABLE if rng.random() < 0.2 else None)
+    table = TABLE if rng.random() < 0.2 else None
+    stage = OutputStage(shift - post_shift, post_shift, low, high, table, companded=bool(bits.sum() % 2))
     return replace(op, bias=rng.integers(-(1 << bits), 1 << bits) >> 2), stage
 
 

@@ -35,7 +35,8 @@ def random_case(rng, table):
     wide = edges + rng.integers(-1, 2, LANES) if rng.random() < 0.3 else any_size(rng, 26, LANES)
     sums = (wide << pre_shift) + rng.integers(0, 1 << pre_shift)
     sums = sums.clip(-(1 << 41), (1 << 41) - 1) if rng.random() < 0.8 else any_size(rng, 42, LANES)
-    return sums, graph.OutputStage(pre_shift, post_shift, low, high, table if rng.random() < 0.5 else None)
+    table, companded = table if rng.random() < 0.7 else None, rng.random() < 0.5
+    return sums, graph.OutputStage(pre_shift, post_shift, low, high, table, companded)
 
 
 @cocotb.test()

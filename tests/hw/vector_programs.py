@@ -10,7 +10,7 @@ from unit_program import UnitProgram
 from accelc.compiler.schedule import vector_kernels
 from accelc.compiler.schedule.buffers import Box
 from accelc.compiler.schedule.vector_kernels import Band
-from accelc.golden.graph import Add, Axis, Depthwise, MaxPool, Multiply, Shape, Warp, Window
+from accelc.golden.graph import Add, Axis, Depthwise, MaxPool, Multiply, Reduce, Shape, Warp, Window
 from accelc.golden.warp import PIXEL
 from accelc.golden.widths import BLOCK, MAX_DEPTHWISE_TAPS
 from accelc.hw.isa.encoding import encode
@@ -58,18 +58,30 @@ def max_pool_case(rng):
     return layer(MaxPool, sizes_for(rng, source, window), window=window), [source], False
 
 
-def add_case(rng):
+def broadcast_shapes(rng):
     shape = random_shape(rng)
-    return layer(Add, shape, 2, weights=words(rng, (shape[0], 2), -32767)), [shape, shape], False
+    return [shape, Shape(*(size if rng.random() < 0.6 else 1 for size in shape))]
+
+
+def add_case(rng):
+    shapes = broadcast_shapes(rng)
+    return layer(Add, shapes[0], 2, weights=words(rng, (shapes[0].channels, 2), -32767)), shapes, False
 
 
 def multiply_case(rng):
-    shape = random_shape(rng)
-    return (
-        layer(Multiply, shape, 2),
-        [shape, shape if rng.random() < 0.5 else Shape(shape[0], 1, 1)],
-        False,
+    shapes = broadcast_shapes(rng)
+    return layer(Multiply, shapes[0], 2), shapes, False
+
+
+def reduce(source, kind):
+    return Reduce(
+        name="op", sources=("a",), shape=source._replace(channels=1), bias=np.zeros(1, int), kind=kind
     )
+
+
+def reduce_case(rng):
+    source = random_shape(rng)
+    return reduce(source, rng.choice(["max", "squares"])), [source], False
 
 
 def warp_case(rng):
@@ -92,6 +104,7 @@ CASES = (
     max_pool_case,
     add_case,
     multiply_case,
+    reduce_case,
     warp_case,
 )
 
@@ -106,7 +119,10 @@ def part(rng, size):
 
 def needed_box(op, tile, shape):
     if not isinstance(op, Depthwise | MaxPool):
-        return tile if shape == op.shape else whole(shape)._replace(blocks=tile.blocks)
+        blocks = tile.blocks if shape.channels == op.shape.channels else whole(shape).blocks
+        return Box(
+            tile.rows if shape.height > 1 else range(1), blocks, tile.columns if shape.width > 1 else range(1)
+        )
     rows, columns = (
         range(
             max(span[0] * axis.stride - axis.pad, 0),
@@ -118,7 +134,8 @@ def needed_box(op, tile, shape):
 
 
 class Program(UnitProgram):
-    def __init__(self, dut, rng, *, tidy=False, **options):
+    def __init__(self, dut, architecture, rng, *, tidy=False, **options):
+        self.architecture = architecture
         scratchpad = ScratchpadModel(dut, ["reads__0", "reads__1"], "write", **options)
         self.driver = UnitDriver(dut, idle=0 if tidy else rng.choice([0, 0.9]))
         super().__init__(dut, rng, scratchpad, [self.driver], tidy=tidy)
@@ -132,12 +149,12 @@ class Program(UnitProgram):
             self.scratchpad.put(buffer, tensor[:, start:], box)
             yield buffer, Band(range(start, last + 1), start == 0, last == height - 1)
 
-    def add(self, op, shapes, winograd, tile, bands=1):
-        tensors = [words(self.rng, shape).astype(np.int16) for shape in shapes]
+    def add(self, op, shapes, winograd, tile, bands=1, tensors=None):
+        tensors = tensors or [words(self.rng, shape).astype(np.int16) for shape in shapes]
         op, stage, destination = self.expect(op, tensors, tile)
 
-        content = vector_kernels.parameter_bytes(op, stage, winograd, tile.blocks)
-        count = vector_kernels.parameter_words(op, winograd, len(tile.blocks))
+        content = vector_kernels.parameter_bytes(self.architecture, op, stage, winograd, tile.blocks)
+        count = vector_kernels.parameter_words(self.architecture, op, winograd, len(tile.blocks))
         assert len(content) == 2 * BLOCK * count
         self.scratchpad.put_bytes(parameters := self.allocate(count), content)
         if isinstance(op, Warp):
@@ -149,6 +166,15 @@ class Program(UnitProgram):
         self.due[-1:-1] = [set()] * (len(runs) - 1)
         for sources, band in runs:
             fields = vector_kernels.instruction(
-                op, stage, winograd, tile, sources, destination, parameters, band, source_shapes=shapes
+                self.architecture,
+                op,
+                stage,
+                winograd,
+                tile,
+                sources,
+                destination,
+                parameters,
+                band,
+                source_shapes=shapes,
             )
             self.driver.waiting.append(encode(VECTOR, fields))

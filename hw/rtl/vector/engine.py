@@ -11,9 +11,8 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import Architecture
-from accelc.hw.isa.vector import VECTOR
+from accelc.hw.isa.vector import VECTOR, Geometry
 from accelc.hw.rtl.logic import lut_ram
 from accelc.hw.rtl.output_stage import OutputStage
 from accelc.hw.rtl.pipeline import staged
@@ -37,18 +36,18 @@ class VectorEngine(wiring.Component):
     saturations: Out(4)
 
     def __init__(self, architecture: Architecture) -> None:
-        """The unit is the same in every architecture."""
         super().__init__()
+        self.geometry = Geometry.of(architecture)
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
-        m.submodules.parameters = parameters = ParameterReader()
-        m.submodules.walker = walker = Walker()
+        m, geometry = Module(), self.geometry
+        m.submodules.parameters = parameters = ParameterReader(geometry)
+        m.submodules.walker = walker = Walker(geometry)
         m.submodules.sampler = sampler = Sampler()
-        m.submodules.reader = reader = Reader()
-        m.submodules.datapath = datapath = Datapath()
-        m.submodules.stage = stage = OutputStage(BLOCK, BEAT)
-        m.submodules.writer = writer = Writer()
+        m.submodules.reader = reader = Reader(geometry)
+        m.submodules.datapath = datapath = Datapath(geometry)
+        m.submodules.stage = stage = OutputStage(geometry.lanes, BEAT)
+        m.submodules.writer = writer = Writer(geometry)
 
         self._share_instructions(m, parameters, walker)
         wiring.connect(m, sampler.samples, walker.samples)
@@ -69,15 +68,16 @@ class VectorEngine(wiring.Component):
             value=self.unit.instruction.activation,
             address=datapath.next_beat.slot,
         )
-        for lane in range(BLOCK):
+        for lane in range(geometry.lanes):
             m.d.comb += stage.accumulators[lane].eq(datapath.accumulators[lane])
             m.d.comb += stage.channels[lane].eq(datapath.channels[lane])
+        winograd = parameters.winograd & geometry.winograd
         m.d.comb += [
             sampler.instruction.eq(walker.instruction),
             reader.parameter_slot.eq(parameters.slot),
-            reader.winograd.eq(parameters.winograd),
+            reader.winograd.eq(winograd),
             reader.written.eq(writer.written),
-            datapath.winograd.eq(parameters.winograd),
+            datapath.winograd.eq(winograd),
             parameters.released.eq(datapath.valid & datapath.beat.last & datapath.beat.ends_job),
             stage.valid.eq(datapath.valid),
             stage.tag.eq(datapath.beat),

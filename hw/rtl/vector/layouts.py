@@ -5,10 +5,11 @@ from amaranth.lib.wiring import Out
 
 from accelc.golden import widths
 from accelc.hw.isa.common import ADDRESS_BITS
-from accelc.hw.isa.vector import SLOTS, TILE_WORDS
+from accelc.hw.isa.vector import MULTIPLIERS, SLOTS, TILE_WORDS
 from accelc.hw.rtl.ports import WORD
 
 PORTS = 2
+"""A unit of 8 multipliers leaves the second idle."""
 SLOT = range(SLOTS)
 TILE_BEATS = widths.BLOCK
 MOST_STEPS_LEFT = TILE_BEATS - 1
@@ -22,6 +23,7 @@ class Kind(enum.Enum, shape=2):
     WEIGHTS = 1
     CHANNELS = 2
     COEFFICIENT = 3
+    """A warp's theta at index 0, and then each COEFFICIENT record."""
 
 
 TAG = data.StructLayout(
@@ -31,6 +33,10 @@ TAG = data.StructLayout(
         "weighted": 1,
         "factor": FACTOR_BITS,
         "maximum": 1,
+        "spreads": 1,
+        "squares": 1,
+        "reduces": 1,
+        "pad_lanes": range(MULTIPLIERS),
         "first": 1,
         "finishes": 1,
         "steps_left": range(MOST_STEPS_LEFT + 1),
@@ -44,6 +50,8 @@ The step that `finishes` a group of output words says which are `kept`: one for 
 mode the upper and the lower word of the left column and then of the right one. `ends_job` marks the last of
 a job's parameters, and the last of its pixels. `steps_left` counts the steps that follow in the group.
 Where there is no time to spare it may be too high.
+
+`spreads`, `squares`, `reduces` and `pad_lanes` are the instruction's, in the steps to which they apply.
 """
 
 STEP = data.StructLayout({"addresses": data.ArrayLayout(ADDRESS_BITS, PORTS), "wanted": PORTS, "tag": TAG})
@@ -59,7 +67,7 @@ TARGET = data.StructLayout({"addresses": data.ArrayLayout(ADDRESS_BITS, 2), "ret
 BEAT = data.StructLayout(
     {"winograd": 1, "index": range(TILE_BEATS), "last": 1, "kept": TILE_WORDS, "slot": SLOT, "ends_job": 1}
 )
-"""One cycle of a group in the output stage: a word, or one channel of a Winograd tile."""
+"""One cycle of a group in the output stage: a word or half of one, or one channel of a Winograd tile."""
 
 AXIS_SAMPLE = data.StructLayout({"fraction": widths.BLEND_FRACTION_BITS, "inside": 2})
 SAMPLE = data.StructLayout({"offset": ADDRESS_BITS, "x": AXIS_SAMPLE, "y": AXIS_SAMPLE, "owned": 1})

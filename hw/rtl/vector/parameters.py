@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import BLOCK
 from accelc.hw.isa.common import ADDRESS_BITS
-from accelc.hw.isa.vector import CHANNEL_PAIRS, COEFFICIENTS, SLOT_WEIGHTS, SLOTS, VECTOR, Mode
+from accelc.hw.isa.vector import CHANNEL_PAIRS, COEFFICIENTS, SLOT_WEIGHTS, SLOTS, VECTOR, Geometry, Mode
 from accelc.hw.rtl.pipeline import register
 from accelc.hw.rtl.vector.layouts import PORTS, SLOT, STEP, Kind
 
@@ -22,10 +22,16 @@ class ParameterReader(wiring.Component):
     """The mode of every job that holds a slot."""
     busy: Out(1)
 
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__()
+        self.geometry = geometry
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         instruction, step = self.instructions.payload, self.steps.payload
-        winograd, warp = instruction.mode == Mode.WINOGRAD, instruction.mode == Mode.WARP
+        winograd = (instruction.mode == Mode.WINOGRAD) & self.geometry.winograd
+        warp, ports = instruction.mode == Mode.WARP, self.geometry.job_blocks
+        every_port = (1 << ports) - 1
         job, index = Signal.like(instruction.last.job), Signal.like(step.tag.index)
         address, reading, wanted, ending = register(ADDRESS_BITS), Signal(Kind), Signal(PORTS), Signal()
         held = Signal(range(SLOTS + 1))
@@ -38,9 +44,7 @@ class ParameterReader(wiring.Component):
         m.d.comb += [
             self.busy.eq(held != 0),
             step.addresses[0].eq(address),
-            step.addresses[1].eq(
-                Mux(reading == Kind.COEFFICIENT, instruction.second.walk.start, address + 1)
-            ),
+            step.addresses[1].eq(address + 1),
             step.wanted.eq(wanted),
             step.tag.kind.eq(reading),
             step.tag.index.eq(index),
@@ -68,17 +72,20 @@ class ParameterReader(wiring.Component):
                 with m.If(first_job):
                     m.d.sync += address.eq(instruction.parameters)
                 with m.If(first_job & warp):
+                    m.d.sync += address.eq(instruction.second.walk.start)
                     m.next = "coefficients"
             with m.State("coefficients"):
-                m.d.comb += wanted.eq(Mux(instruction.warp.theta, 0b11, 0b01))
-                read(Kind.COEFFICIENT, 1, COEFFICIENTS, "channels")
+                m.d.comb += wanted.eq(instruction.warp.theta | (index != 0))
+                read(Kind.COEFFICIENT, 1, 1 + COEFFICIENTS, "channels")
+                with m.If(self.steps.ready & (index == 0)):
+                    m.d.sync += address.eq(instruction.parameters)
             with m.State("channels"):
-                m.d.comb += wanted.eq(Mux(self.winograd, 0b01, 0b11))
+                m.d.comb += wanted.eq(Mux(self.winograd, 1, every_port))
                 count = Mux(self.winograd, BLOCK, CHANNEL_PAIRS)
-                read(Kind.CHANNELS, Mux(self.winograd, 1, 2), count, "weights", instruction.weights == 0)
+                read(Kind.CHANNELS, Mux(self.winograd, 1, ports), count, "weights", instruction.weights == 0)
             with m.State("weights"):
-                m.d.comb += wanted.eq(0b11)
-                read(Kind.WEIGHTS, 2, instruction.weights, "done", 1)
+                m.d.comb += wanted.eq(every_port)
+                read(Kind.WEIGHTS, ports, instruction.weights, "done", 1)
             with m.State("done"):
                 last_job = job == instruction.last.job
                 m.d.comb += self.instructions.ready.eq(last_job)

@@ -5,7 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import BLOCK, WORD_BITS
-from accelc.hw.isa.vector import SLOTS, TILE_WORDS
+from accelc.hw.isa.vector import SLOTS, TILE_WORDS, Geometry
 from accelc.hw.rtl.pipeline import delayed, register, staged
 from accelc.hw.rtl.ports import READ_LATENCY, READ_PORT
 from accelc.hw.rtl.vector.layouts import ARRIVAL, PORTS, SLOT, STEP, TILE_BEATS
@@ -32,6 +32,10 @@ class Reader(wiring.Component):
     arrival: Out(ARRIVAL)
     busy: Out(1)
 
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__()
+        self.geometry = geometry
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         step, slot, valid = register(STEP), register(SLOT), Signal()
@@ -50,7 +54,7 @@ class Reader(wiring.Component):
         with m.Elif(prepares):
             m.d.sync += prepared_jobs.eq(prepared_jobs + 1)
 
-        pause = Mux(self.winograd, TILE_BEATS - 1, step.tag.kept[1])
+        pause = self._pause(step.tag)
         with m.If(finishing & free):
             m.d.sync += cooling.eq(pause)
         with m.Elif(cooling != 0):
@@ -71,11 +75,19 @@ class Reader(wiring.Component):
                 slot.eq(Mux(pixels_go, pixel_slot, self.parameter_slot)),
                 valid.eq(goes),
             ]
-        for index, port in enumerate(self.reads):
+        for index, port in enumerate(self.reads[: self.geometry.job_blocks]):
             m.d.comb += [port.address.eq(step.addresses[index]), port.yields.eq(yields)]
             m.d.sync += port.valid.eq(Mux(free, goes & chosen.wanted[index], port.valid & ~port.ready))
         self._receive(m, step, slot, valid & free)
         return m
+
+    def _pause(self, tag: data.View) -> Value:
+        """The cycles after a group's last step in which no other group may finish."""
+        geometry = self.geometry
+        pause = Mux(tag.kept[1] | tag.reduces, geometry.step_beats - 1, geometry.word_beats - 1)
+        # A reduction comes out late, and the next instruction must not catch up with it.
+        pause = Mux(tag.reduces & tag.ends_job, geometry.reduction_lag + geometry.word_beats - 1, pause)
+        return Mux(self.winograd, TILE_BEATS - 1, pause)
 
     def _count_words(self, m: Module, finishes: Value) -> Value:
         """Whether one more group would find room in the writer's queue."""
@@ -88,15 +100,19 @@ class Reader(wiring.Component):
 
     def _receive(self, m: Module, step: data.View, slot: Value, completes: Value) -> None:
         due, tag = delayed(m, completes, READ_LATENCY, reset=True), delayed(m, step.tag, READ_LATENCY)
-        wanted = delayed(m, step.wanted, READ_LATENCY)
-        for index, port in enumerate(self.reads):
-            comes = delayed(m, port.valid & port.ready, READ_LATENCY)
-            padding = due & ~wanted[index]
-            word = staged(m, port.data.as_value(), "word", enable=comes, clear=padding)
-            # Padding is zero, or for a maximum the lowest value.
-            lowest = staged(m, padding & tag.maximum, "lowest")
-            signs = Cat(Mux(lowest, 1 << WORD_BITS - 1, 0) for _ in range(BLOCK))
-            m.d.comb += self.arrival.words[index].eq(word | signs)
+        ports = self.reads[: self.geometry.job_blocks]
+        comes = [delayed(m, port.valid & port.ready, READ_LATENCY) for port in ports]
+        wanted = delayed(m, step.wanted | (step.tag.spreads << 1), READ_LATENCY)
+        for index, port in enumerate(ports):
+            for lane in range(BLOCK):
+                lanes_above = self.geometry.multipliers - 1 - (index * BLOCK + lane)
+                padding = due & (~wanted[index] | (tag.pad_lanes > lanes_above))
+                value = Mux(tag.spreads, ports[0].data[0], port.data[lane])
+                enable = Mux(tag.spreads, comes[0], comes[index])
+                value = staged(m, value, "value", enable=enable, clear=padding)
+                # Padding is zero, or for a maximum the lowest value.
+                lowest = staged(m, padding & tag.maximum, "lowest")
+                m.d.comb += self.arrival.words[index][lane].eq(value | (lowest << WORD_BITS - 1))
         m.d.sync += self.arrival.valid.eq(due)
         m.d.comb += [
             self.arrival.tag.eq(delayed(m, tag)),

@@ -80,17 +80,19 @@ class Sampler(wiring.Component):
 
     def _load_coefficients(self, m: Module, k: list[Signal]) -> Value:
         """Returns a pulse for the cycle in which the last one is stored."""
-        tag, (record_word, theta_word) = self.arrival.tag, self.arrival.words
+        tag, word = self.arrival.tag, self.arrival.words[0]
         arrives = self.arrival.valid & (tag.kind == Kind.COEFFICIENT)
-        record = staged(m, COEFFICIENT(record_word.as_value()[: COEFFICIENT.size]), "record", enable=arrives)
-        theta = staged(m, select(tag.index, list(theta_word)[:COEFFICIENTS]), "theta", enable=arrives)
+        record = staged(m, COEFFICIENT(word.as_value()[: COEFFICIENT.size]), "record", enable=arrives)
+        thetas = list(staged(m, word, "thetas", enable=arrives & (tag.index == 0)))
+        # Index 0 passes through as well, and the six records push it out of `k` again.
+        theta = staged(m, select(tag.index, [thetas[0], *thetas[:COEFFICIENTS]]), "theta", enable=arrives)
         scaled = staged(m, (theta << record.shift)[:COORDINATE_BITS], "scaled")
         newest = (scaled + delayed(m, record.offset))[:COORDINATE_BITS]
         stores = delayed(m, arrives, 2, reset=True)
         for coefficient in reversed(k):
             newest = staged(m, newest, "k", enable=stores)
             m.d.comb += coefficient.eq(newest)
-        return delayed(m, arrives & (tag.index == COEFFICIENTS - 1), 2, reset=True)
+        return delayed(m, arrives & (tag.index == COEFFICIENTS), 2, reset=True)
 
     def _scan(self, m: Module, sums: _Coordinate, starts: Value, room: Value) -> Value:
         warp, last = self.instruction.warp, self.instruction.last

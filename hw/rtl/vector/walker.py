@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 from accelc.golden.warp import BLEND_ONE, WEIGHT_SHIFT
 from accelc.golden.widths import BLEND_FRACTION_BITS
 from accelc.hw.isa.common import ADDRESS_BITS
-from accelc.hw.isa.vector import LOOPS, MOVES, PIXEL_MOVES, VECTOR, Mode
+from accelc.hw.isa.vector import LOOPS, MOVES, PIXEL_MOVES, VECTOR, Geometry, Mode
 from accelc.hw.rtl.logic import add, select
 from accelc.hw.rtl.pipeline import Queue, delayed, register, staged, wrapped
 from accelc.hw.rtl.vector.layouts import MOST_STEPS_LEFT, SAMPLE, STEP, TAG, TARGET, Kind
@@ -25,15 +25,17 @@ class Walker(wiring.Component):
     steps: Out(stream.Signature(STEP))
     targets: Out(stream.Signature(TARGET))
 
-    def __init__(self) -> None:
+    def __init__(self, geometry: Geometry) -> None:
         super().__init__()
+        self.geometry = geometry
         self._count = Signal(LOOPS)
         self._move = Signal(range(len(MOVES)))
         self._advances = Signal()
         self._skips = Signal()
 
     def _is(self, *modes: Mode) -> Value:
-        return self.instruction.mode.matches(*modes)
+        built = [mode for mode in modes if mode != Mode.WINOGRAD or self.geometry.winograd]
+        return self.instruction.mode.matches(*built)
 
     def _at_last(self, *loops: str) -> Value:
         return Cat(self._count[loop] == self.instruction.last[loop] for loop in loops).all()
@@ -57,7 +59,7 @@ class Walker(wiring.Component):
         m.d.comb += [
             steps.push.eq(delayed(m, emits, STAGES, reset=True)),
             steps.payload.addresses.eq(self._read_addresses(m, from_second)),
-            steps.payload.wanted.eq(self._wanted(m)),
+            steps.payload.wanted.eq(self._wanted(m, tag.spreads)),
             steps.payload.tag.eq(late_tag),
             steps.payload.tag.factor.eq(factor | late_tag.maximum),
             targets.push.eq(steps.push & late_tag.finishes),
@@ -107,7 +109,10 @@ class Walker(wiring.Component):
         return value
 
     def _second_block(self) -> Value:
-        return ~(self.instruction.short_job & self._at_last("job"))
+        if self.geometry.job_blocks == 1:
+            return Const(0)
+        last = Mux(self.instruction.reduces, self._at_last("kernel_column"), self._at_last("job"))
+        return ~(self.instruction.short_job & last)
 
     def _owned(self) -> Value:
         return self.samples.payload.owned | ~self._is(Mode.WARP)
@@ -121,7 +126,7 @@ class Walker(wiring.Component):
             m.d.sync += tap.eq(Mux(ends_pixel, 0, tap + 1))
         lower = ~(instruction.short_row & self._at_last("row"))
         right = ~(instruction.short_column & self._at_last("column"))
-        blocks = Mux(self._owned(), Cat(1, self._second_block()), 0)
+        blocks = Mux(self._owned(), Cat(1, self._second_block() & ~instruction.reduces), 0)
         left_in_tile = Cat(
             ~self._count.kernel_column[0], ~self._count.kernel_row[0], self._at_first("column")
         )
@@ -130,6 +135,10 @@ class Walker(wiring.Component):
             tag.index.eq(tap),
             tag.weighted.eq(~self._is(Mode.MAXIMUM, Mode.WARP)),
             tag.maximum.eq(self._is(Mode.MAXIMUM)),
+            tag.spreads.eq(instruction.spreads & from_second),
+            tag.squares.eq(instruction.squares),
+            tag.reduces.eq(instruction.reduces),
+            tag.pad_lanes.eq(Mux(ends_pixel, instruction.pad_lanes, 0)),
             tag.first.eq(multiplies | self._at_first("kernel_row", "kernel_column")),
             tag.finishes.eq(ends_pixel & ~(winograd & self._at_first("column"))),
             tag.steps_left.eq(Mux(winograd, left_in_tile, Mux(ends_pixel, 0, MOST_STEPS_LEFT))),
@@ -164,7 +173,7 @@ class Walker(wiring.Component):
         partner = (address + destination.partner)[:ADDRESS_BITS]
         return Cat(wrapped(delayed(m, value), destination.ring) for value in (address, partner))
 
-    def _wanted(self, m: Module) -> Value:
+    def _wanted(self, m: Module, spreads: Value) -> Value:
         instruction, sample = self.instruction, self.samples.payload
         y, x = self._follow(m, instruction.y, "y"), self._follow(m, instruction.x, "x")
         sampled = sample.y.inside.bit_select(self._count.kernel_row[0], 1)
@@ -174,7 +183,9 @@ class Walker(wiring.Component):
         row = delayed(m, y < instruction.height)
         row_below = delayed(m, y.all() & (instruction.height != 0))
         row_below |= row & delayed(m, (y + 1)[: len(y)] != instruction.height)
-        partner = Mux(self._is(Mode.WINOGRAD), row_below, row & delayed(m, self._second_block(), 2))
+        partner = Mux(
+            self._is(Mode.WINOGRAD), row_below, row & delayed(m, self._second_block() & ~spreads, 2)
+        )
         return delayed(m, Cat(column & row, column & partner))
 
     def _blend_weight(self, m: Module) -> Value:

@@ -8,7 +8,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import BLOCK, WORD_BITS
-from accelc.hw.isa.vector import TILE_WORDS
+from accelc.hw.isa.vector import TILE_WORDS, Geometry
 from accelc.hw.rtl.logic import select
 from accelc.hw.rtl.pipeline import Queue, delayed, register, staged
 from accelc.hw.rtl.ports import WORD, WRITE_PORT
@@ -24,11 +24,16 @@ class Writer(wiring.Component):
     valid: In(1)
     beat: In(BEAT)
     lanes: In(WORD)
+    """Only the output stage's lanes count."""
     targets: In(stream.Signature(TARGET))
     write: Out(WRITE_PORT)
     written: Out(1)
     """A word has left the queue. The reader sees to it that no more than QUEUE_WORDS are on their way."""
     retire: Out(1)
+
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__()
+        self.geometry = geometry
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -54,7 +59,7 @@ class Writer(wiring.Component):
         return m
 
     def _gather(self, m: Module, queue: Queue) -> None:
-        """A word is one beat of all lanes, or in Winograd mode the last eight of one lane."""
+        """A word is one or two beats of all lanes, or in Winograd mode the last eight of one lane."""
         beat = self.beat
         candidates: list[tuple[Value, Value, Value]] = []
 
@@ -63,10 +68,14 @@ class Writer(wiring.Component):
             m.d.comb += [place.position.eq(position), place.kept.eq(kept), place.last.eq(last)]
             candidates.append((due, word, place.as_value()))
 
-        offer(self.valid & ~beat.winograd, self.lanes.as_value(), beat.index[0], beat.kept[0], beat.last)
+        due, word = self.valid & ~beat.winograd, Cat(list(self.lanes)[: self.geometry.lanes])
+        if self.geometry.word_beats == 1:
+            offer(due, word, beat.index[0], beat.kept[0], beat.last)
+        else:
+            offer(due & beat.index[0], Cat(delayed(m, word), word), beat.index[1], beat.kept[0], beat.last)
 
         completes = self.valid & beat.winograd & beat.last
-        for lane, value in enumerate(list(self.lanes)[:TILE_WORDS]):
+        for lane, value in enumerate(list(self.lanes)[: TILE_WORDS * self.geometry.winograd]):
             # Each lane waits a cycle longer than the one before, so that the four words come in turn.
             history = register(WORD_BITS * (BLOCK + lane), "history")
             m.d.sync += history.eq(Cat(history[WORD_BITS:], value))
