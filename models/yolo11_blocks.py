@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from accelc.golden.widths import BLOCK
 from accelc.models.layers import conv_norm, depthwise
 from accelc.models.yolo_blocks import C3, ConvMaker, Residual, conv_silu
 
@@ -38,10 +39,9 @@ class C3k2(nn.Module):
 
 
 def head_count(channels: int) -> int:
-    """The most heads of at least HEAD_WIDTH channels that share them evenly."""
-    return next(
-        count for count in range(max(1, channels // HEAD_WIDTH), 0, -1) if channels % (2 * count) == 0
-    )
+    """The most heads of at least HEAD_WIDTH channels whose halves are whole blocks, or else one."""
+    counts = range(1, channels // HEAD_WIDTH + 1)
+    return max((count for count in counts if channels % (2 * BLOCK * count) == 0), default=1)
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

@@ -35,14 +35,14 @@ def convolutions(network):
 
 def outputs_of(network, image):
     with torch.no_grad():
-        outputs = network(image)
+        outputs = network(*image.split(3, 1))
     return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
 def sample_image(name, size):
     torch.manual_seed(99)
     mean, std = (torch.tensor(values).view(3, 1, 1) for values in (NETWORKS[name].mean, NETWORKS[name].std))
-    return (textures(1, *size) - mean) / std
+    return torch.cat([(textures(1, *size) - mean) / std for _ in NETWORKS[name].inputs], 1)
 
 
 def decibels(reference, other):
@@ -54,6 +54,9 @@ def decibels(reference, other):
     [
         ("ecsmv3-yolo", 8.875, 4.80),
         ("yolov3-tiny", 8.852, 5.56),
+        ("yolo11n", 2.624, 6.54),
+        ("siri-yolo", 2.942, 7.07),
+        ("ga-yolo11", 2.144, 5.76),
         ("resnet18", 11.690, 3.63),
         ("mobilenetv2", 3.505, 0.60),
     ],
@@ -84,11 +87,12 @@ def test_export_computes_what_torch_does(name, tmp_path):
     model = onnx.load(path)
     onnx.checker.check_model(model, full_check=True)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
-    assert set(metadata) == {"accelc.color", "accelc.mean", "accelc.std", "accelc.resize"}
+    assert set(metadata) >= {"accelc.color", "accelc.mean", "accelc.std", "accelc.resize"}
     assert b".py" not in b"".join(node.SerializeToString() for node in model.graph.node)
 
     image = sample_image(name, size)
-    exported = onnxruntime.InferenceSession(path).run(NETWORKS[name].outputs, {"image": image.numpy()})
+    inputs = {port: own.numpy() for port, own in zip(NETWORKS[name].inputs, image.split(3, 1), strict=True)}
+    exported = onnxruntime.InferenceSession(path).run(NETWORKS[name].outputs, inputs)
     expected = outputs_of(random_network(NETWORKS[name], size, 3, width=0.25), image)
     for reference, output in zip(expected, exported, strict=True):
         assert decibels(reference, output) > 80

@@ -3,7 +3,9 @@
 import cv2
 import numpy as np
 import torch
+from torch import nn
 
+from accelc.models.training.coupling import trace
 from accelc.models.training.starting import new_detector
 from accelc.models.untrained import fit_random_weights
 
@@ -32,10 +34,10 @@ def draw_dataset(folder, names=("tear", "hole"), train=32, val=12):
     return folder / "data.yaml"
 
 
-def random_detector(data, attention="ecsnet"):
+def random_detector(data, attention="ecsnet", name="ecsmv3-yolo", width=WIDTH):
     """Its outputs depend on its input, and on every weight."""
     torch.manual_seed(0)
-    detector = new_detector("ecsmv3-yolo", data, WIDTH, attention, pretrained=False)
+    detector = new_detector(name, data, width, attention, pretrained=False)
     fit_random_weights(detector.module, (SIZE, SIZE), torch.zeros(3), torch.full((3,), 255))
     return detector
 
@@ -45,3 +47,17 @@ def outputs_of(detector, images=None):
     if images is None:
         images = torch.rand(2, 3, SIZE, SIZE, generator=torch.Generator().manual_seed(1))
     return torch.cat([head.flatten() for head in detector.module.eval()(images)])
+
+
+@torch.no_grad()
+def silence(detector, count):
+    """Zeroes the scale and shift of `count` scattered channels in each group that can spare them."""
+    coupling = trace(detector)
+    widths = {group: len(scales) for group, scales in coupling.scales.items()}
+    kept = {group: torch.randperm(width) >= count for group, width in widths.items() if width > count}
+    for layer in coupling.layers:
+        norm = detector.module.get_submodule(layer.name)
+        if isinstance(norm, nn.BatchNorm2d):
+            for values in (norm.weight, norm.bias):
+                values *= coupling.mask(layer.sources, kept)
+    return count * len(kept)

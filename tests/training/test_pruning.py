@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from drawn_data import outputs_of, random_detector
+from drawn_data import outputs_of, random_detector, silence
 from torch import nn
 
 from accelc.boards.board import load_board
@@ -15,20 +15,6 @@ from accelc.models.training.latency_pruning import WINDOW, Order, find_step
 from accelc.models.training.moments import sample_batches
 from accelc.models.training.normalizing import fit_pair, normalized, stacked
 from accelc.models.training.pruning import below_threshold, pruned, smallest_share, without_channels
-
-
-@torch.no_grad()
-def silence(detector, count):
-    """Zeroes the scale and shift of `count` scattered channels in each group that can spare them."""
-    coupling = trace(detector)
-    widths = {group: len(scales) for group, scales in coupling.scales.items()}
-    kept = {group: torch.randperm(width) >= count for group, width in widths.items() if width > count}
-    for layer in coupling.layers:
-        norm = detector.module.get_submodule(layer.name)
-        if isinstance(norm, nn.BatchNorm2d):
-            for values in (norm.weight, norm.bias):
-                values *= coupling.mask(layer.sources, kept)
-    return count * len(kept)
 
 
 @pytest.mark.parametrize("attention", ATTENTIONS)
