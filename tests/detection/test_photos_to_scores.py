@@ -103,7 +103,10 @@ def test_classes_and_top1(tmp_path):
         0,
     ]
     for subject in (model, tmp_path / "build"):
-        assert accelc.evaluate(subject, tmp_path / "data", options=options).figures == {"top1": 0.75}
+        assert accelc.evaluate(subject, tmp_path / "data", options=options).figures == {
+            "top1": 0.75,
+            "commonest": 0.5,
+        }
 
 
 def test_yolox_keeps_its_map(shared, tmp_path):
