@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
-from accelc.compiler.schedule.groups import Overlap, Tiling
 from accelc.compiler.schedule.kernels import Kernel
 from accelc.compiler.schedule.vector_kernels import Band
 from accelc.golden.graph import Warp
@@ -32,15 +31,15 @@ def bands(kernel: Kernel, outputs: range, band_rows: int) -> list[Band]:
     return [Band(part, first=part.start == rows.start, last=part.stop == rows.stop) for part in parts]
 
 
-def banded_tilings(kernel: Kernel) -> Iterator[Tiling]:
-    """The band and the stripe each take at most half of the scratchpad."""
+def banded_cuts(kernel: Kernel, words: int) -> Iterator[tuple[int, int, int]]:
+    """Stripes, blocks in a slice and rows in a band. A band and a stripe each take under half of `words`."""
     _, height, width = kernel.op.shape
     for blocks in (1, 2):
-        half = kernel.architecture.scratchpad_words // blocks * 15 // 32
+        half = words // blocks * 15 // 32
         tallest_stripe, tallest_band = half // (width + 2), half // (kernel.source_shapes[0].width + 2)
         if not tallest_stripe or tallest_band < 2:
             continue
         for rows in {min(rows, tallest_stripe, height) for rows in (*STRIPE_HEIGHTS, height)}:
             middle = range((height - rows) // 2, (height + rows) // 2)
             band_rows = min(len(sampled_rows(kernel, middle)) + 1, tallest_band)
-            yield Tiling(-(-height // rows), blocks, 1, Overlap.NONE, band_rows=band_rows)
+            yield -(-height // rows), blocks, band_rows

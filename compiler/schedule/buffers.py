@@ -42,7 +42,7 @@ class Box(NamedTuple):
         return len(self.rows) * len(self.blocks) * len(self.columns)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Buffer:
     """Holds some blocks and columns of the latest `rows` rows of a tensor, as [row][block][column]."""
 
@@ -75,3 +75,7 @@ class Buffer:
 
     def row_steps(self, rows: int) -> int:
         return rows * self.row_step % (1 << ADDRESS_BITS)
+
+
+def flat(address: int, words: int) -> tuple[Buffer, Box]:
+    return Buffer(address, 1, range(1), range(words), words, words), Box(range(1), range(1), range(words))

@@ -1,6 +1,5 @@
 """Divides a layer's blocks into the chunks that its instructions take."""
 
-from functools import cache
 from typing import NamedTuple
 
 from accelc.compiler.schedule.buffers import chunked
@@ -46,18 +45,17 @@ class Division:
                 self.chunks.append(Chunk(each, chunk, self.parameter_words))
                 self.parameter_words += each.parameter_words(len(chunk))
         self.uses_array = self.chunks[-1].kernel.unit == Unit.ARRAY
-        self.totals = cache(self._totals)
+        self._totals: dict[tuple[int, int], Totals] = {}
 
-    def _totals(self, rows: int, columns: int) -> Totals:
-        works = [
-            (kernel.unit, work)
-            for kernel, blocks, _ in self.chunks
-            for work in kernel.works(rows, blocks, columns)
-        ]
-        array = sum(work.cycles for unit, work in works if unit == Unit.ARRAY)
-        return Totals(
-            max(array, sum(work.drain_cycles for _, work in works)),
-            sum(work.cycles for unit, work in works if unit == Unit.VECTOR),
-            sum(work.weight_words for _, work in works),
-            len(works),
-        )
+    def totals(self, rows: int, columns: int) -> Totals:
+        if (rows, columns) not in self._totals:
+            array = drain = vector = weight_words = instructions = 0
+            for kernel, blocks, _ in self.chunks:
+                for work in kernel.works(rows, blocks, columns):
+                    if kernel.unit == Unit.ARRAY:
+                        array, drain = array + work.cycles, drain + work.drain_cycles
+                    else:
+                        vector += work.cycles
+                    weight_words, instructions = weight_words + work.weight_words, instructions + 1
+            self._totals[rows, columns] = Totals(max(array, drain), vector, weight_words, instructions)
+        return self._totals[rows, columns]

@@ -7,9 +7,9 @@ from accelc.compiler.schedule.ddr import PAGE_BYTES
 from accelc.compiler.schedule.instructions import Lowering
 from accelc.compiler.schedule.moves import TRANSPOSE_OVERRUN
 from accelc.compiler.schedule.plan import Plan
-from accelc.compiler.schedule.search import Schedule
+from accelc.compiler.schedule.search import replay
 from accelc.compiler.schedule.tasks import Compute, Load, Store
-from accelc.compiler.schedule.timeline import Entry, Timeline
+from accelc.compiler.schedule.timeline import Entry
 from accelc.errors import InputError
 from accelc.golden.graph import QuantizedGraph, Transpose
 from accelc.golden.widths import BLOCK
@@ -22,11 +22,8 @@ from accelc.hw.registers import Unit
 
 def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
     tables = {name: stage.table.tobytes() for name, stage in graph.stages.items() if stage.table is not None}
-    schedule, entries = Schedule((), Timeline(plan.network, tables.get), 0), []
-    for group in plan.groups:
-        schedule = schedule.followed_by(group)
-        entries += schedule.timeline.entries
-
+    timeline = replay(plan.network, plan.groups, tables.get)
+    entries = timeline.entries or []
     lowering = Lowering(graph, plan.network.architecture)
     lowered = [lowering.lower(entry) for entry in entries]
     waits = _needed_waits(entries)
@@ -68,7 +65,7 @@ def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
         instruction_layers=tuple(
             tuple(indices[layer] for own, layer in layers if own == unit) for unit in Unit
         ),
-        estimated_cycles=round(schedule.timeline.end),
+        estimated_cycles=round(timeline.end),
     )
 
 
@@ -106,9 +103,8 @@ def _layer_schedules(plan: Plan, entries: list[Entry]) -> tuple[LayerSchedule, .
         by_layer[entry.task.layer].append(entry)
     layers = []
     for number, group in enumerate(plan.groups):
-        # Loads come first; the rest are the group's own nodes.
-        for stage in group.stages[group.start - group.end :]:
-            node, kernel, own = stage.node, stage.node.kernel, by_layer[stage.node.name]
+        for stage in group.own_stages:
+            node, kernel, own = stage.extent.node, stage.extent.node.kernel, by_layer[stage.extent.node.name]
             work = [
                 entry
                 for entry in own
@@ -122,8 +118,7 @@ def _layer_schedules(plan: Plan, entries: list[Entry]) -> tuple[LayerSchedule, .
             layers.append(
                 LayerSchedule(
                     name=node.name,
-                    engine=" + ".join(stage.engines)
-                    or (type(node.move).__name__.lower() if node.move else "copy"),
+                    engine=stage.extent.engine,
                     group=number,
                     tiles=len(boxes),
                     tile_shape=(channels, len(rows), len(columns)),

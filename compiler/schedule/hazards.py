@@ -10,38 +10,47 @@ from accelc.hw.registers import Unit
 
 WRITERS = (Unit.LOAD, Unit.DRAIN, Unit.VECTOR)
 READERS = (Unit.ARRAY, Unit.VECTOR, Unit.STORE)
+READ_MARKS = {unit: len(WRITERS) + index for index, unit in enumerate(READERS)}
 
 Waits = dict[Unit, int]
 """How many instructions of each unit must have retired."""
 
-
-def flat(address: int, words: int) -> tuple[Buffer, Box]:
-    return Buffer(address, 1, range(1), range(words), words, words), Box(range(1), range(1), range(words))
+_latest = np.maximum.reduce
 
 
 class Hazards:
-    def __init__(self, words: int) -> None:
-        self.marks = np.zeros((len(WRITERS) + len(READERS), words), np.int32)
-        self.stores: dict[str, Array] = {}
+    def __init__(self, marks: Array, stores: dict[str, Array]) -> None:
+        self.marks, self.stores = marks, stores
+        self._rings: dict[Buffer, Array] = {}
+        self._already_read: dict[tuple[Unit, Buffer, Box], list[Array]] = {}
+
+    @classmethod
+    def untouched(cls, words: int) -> "Hazards":
+        return cls(np.zeros((len(WRITERS) + len(READERS), words), np.int32), {})
 
     def copy(self) -> "Hazards":
         """Only the group that makes a tensor stores it, so copies can share what is known of earlier ones."""
-        other = Hazards(0)
-        other.marks, other.stores = self.marks.copy(), dict(self.stores)
-        return other
+        return Hazards(self.marks.copy(), dict(self.stores))
 
     def read(self, unit: Unit, number: int, buffer: Buffer, box: Box, waits: Waits) -> None:
-        for marks in self._marks(buffer, box):
-            for writer, last in zip(WRITERS, marks[: len(WRITERS)].max((1, 2)).tolist(), strict=True):
-                if last > waits.get(writer, 0):
-                    waits[writer] = last
-            marks[len(WRITERS) + READERS.index(unit)] = number
+        """Each box of a Buffer object is written once, so a unit that reads it again has no more to wait for."""
+        parts = self._already_read.get(key := (unit, buffer, box))
+        if parts is None:
+            parts = self._already_read[key] = self._marks(buffer, box)
+            for marks in parts:
+                for writer, last in zip(
+                    WRITERS, _latest(marks[: len(WRITERS)], (1, 2)).tolist(), strict=True
+                ):
+                    if last and last > waits.get(writer, 0):
+                        waits[writer] = last
+        for marks in parts:
+            marks[READ_MARKS[unit]] = number
 
     def write(self, unit: Unit, number: int, buffer: Buffer, box: Box, waits: Waits) -> None:
         """A unit's own earlier reads and writes come first without a wait."""
         for marks in self._marks(buffer, box):
-            for other, last in zip(WRITERS + READERS, marks.max((1, 2)).tolist(), strict=True):
-                if other != unit and last > waits.get(other, 0):
+            for other, last in zip(WRITERS + READERS, _latest(marks, (1, 2)).tolist(), strict=True):
+                if last and other != unit and last > waits.get(other, 0):
                     waits[other] = last
             marks[WRITERS.index(unit)] = number
 
@@ -68,12 +77,14 @@ class Hazards:
 
     def _marks(self, buffer: Buffer, box: Box) -> list[Array]:
         """Whole rows of the box's blocks, in one part or, where the ring wraps, two."""
-        ring = self.marks[:, buffer.base : buffer.base + buffer.words].reshape(
-            -1, buffer.rows, buffer.row_step
-        )
+        if (ring := self._rings.get(buffer)) is None:
+            words = self.marks[:, buffer.base : buffer.base + buffer.words]
+            ring = self._rings[buffer] = words.reshape(-1, buffer.rows, buffer.row_step)
         start = (box.blocks.start - buffer.blocks.start) * buffer.block_step
-        ring = ring[:, :, start : start + len(box.blocks) * buffer.block_step]
+        blocks = slice(start, start + len(box.blocks) * buffer.block_step)
         first = (buffer.first_row + box.rows.start) % buffer.rows
         end = first + box.rows[-1] + 1 - box.rows.start
         assert end - first <= buffer.rows
-        return [ring[:, first:end]] if end <= buffer.rows else [ring[:, first:], ring[:, : end - buffer.rows]]
+        if end <= buffer.rows:
+            return [ring[:, first:end, blocks]]
+        return [ring[:, first:, blocks], ring[:, : end - buffer.rows, blocks]]

@@ -5,9 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from accelc.compiler.schedule import array_kernels, vector_kernels
-from accelc.compiler.schedule.buffers import Box, Buffer
+from accelc.compiler.schedule.buffers import Box, Buffer, flat
 from accelc.compiler.schedule.ddr import box_walk
-from accelc.compiler.schedule.hazards import flat
 from accelc.compiler.schedule.stage_parameters import table_bytes
 from accelc.compiler.schedule.tasks import Compute, Load, LoadParameters, Store
 from accelc.compiler.schedule.timeline import Entry, LoadTable
@@ -101,7 +100,7 @@ class Lowering:
             )
 
         memory = self._constant(task.chunks, content)
-        return {"memory": memory, "scratchpad": scratchpad_walk(*flat(task.address, task.words))}
+        return {"memory": memory, "scratchpad": scratchpad_walk(*task.place)}
 
     def _table(self, task: LoadTable) -> Fields:
         table = self.graph.stages[task.layer].table
@@ -124,7 +123,7 @@ class Lowering:
                 tile,
                 task.sources,
                 task.destination,
-                task.parameters,
+                task.parameters[0].base + task.parameter_offset,
                 task.band,
                 source_shapes=kernel.source_shapes,
             )

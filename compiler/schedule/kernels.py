@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -46,6 +46,10 @@ class Kernel(ABC):
         self.windows = [self._window(index, shape) for index, shape in enumerate(sources)]
         self.chunk = cache(self._chunk)
         self.work = cache(self._work)
+        self.works = cache(self._works)
+        self.areas = cache(self._areas)
+        self.needs = cache(self._needs)
+        self.row_reach = cache(self._row_reach)
         self.helper: Kernel | None = None
         """The same layer on the other engine, which can take some of its blocks."""
 
@@ -63,7 +67,13 @@ class Kernel(ABC):
             return range(blocks_of(channels))
         return blocks
 
-    def needs(self, index: int, tile: Box) -> Box:
+    def _row_reach(self, index: int) -> tuple[list[int], list[int]]:
+        """For each count of rows made: the first source row still needed, and the end of those read so far."""
+        down, height = self.windows[index].rows, self.source_shapes[index].height
+        each = [reach(down, range(row, row + 1), height) for row in range(self.op.shape.height)]
+        return [rows.start for rows in each] + [height], [0] + [rows.stop for rows in each]
+
+    def _needs(self, index: int, tile: Box) -> Box:
         shape, window = self.source_shapes[index], self.windows[index]
         return Box(
             reach(window.rows, tile.rows, shape.height),
@@ -71,11 +81,11 @@ class Kernel(ABC):
             reach(window.columns, tile.columns, shape.width),
         )
 
-    def areas(self, rows: range, columns: range) -> list[Area]:
+    def _areas(self, rows: range, columns: range) -> list[Area]:
         """The parts of a stripe that one instruction can take."""
         return [(rows, columns)]
 
-    def works(self, rows: int, blocks: range, columns: int) -> list[Work]:
+    def _works(self, rows: int, blocks: range, columns: int) -> list[Work]:
         return [
             self.work(len(down), blocks, len(across))
             for down, across in self.areas(range(rows), range(columns))
@@ -92,9 +102,12 @@ class Kernel(ABC):
     @abstractmethod
     def _work(self, rows: int, blocks: range, columns: int) -> Work: ...
 
-    @property
+    @cached_property
+    def compute_bound(self) -> int:
+        return self._compute_bound()
+
     @abstractmethod
-    def compute_bound(self) -> int: ...
+    def _compute_bound(self) -> int: ...
 
 
 class VectorKernel(Kernel):
@@ -122,8 +135,7 @@ class VectorKernel(Kernel):
             )
         )
 
-    @property
-    def compute_bound(self) -> int:
+    def _compute_bound(self) -> int:
         return vector_kernels.compute_bound(
             self.architecture, self.op, self.winograd, source_shapes=self.source_shapes
         )
@@ -154,10 +166,10 @@ class ArrayKernel(Kernel):
         start = min(self._first_input[blocks.start : blocks.stop])
         return range(start, max(*self._input_end[blocks.start : blocks.stop], start + 1))
 
-    def areas(self, rows: range, columns: range) -> list[Area]:
-        return self._areas(rows, columns, *self._split(len(rows), len(columns)))
+    def _areas(self, rows: range, columns: range) -> list[Area]:
+        return self._divided(rows, columns, *self._split(len(rows), len(columns)))
 
-    def _areas(self, rows: range, columns: range, down: int, across: int) -> list[Area]:
+    def _divided(self, rows: range, columns: range, down: int, across: int) -> list[Area]:
         side = 1 + self.winograd
         return [
             (part, piece) for part in divided(rows, down, side) for piece in divided(columns, across, side)
@@ -176,7 +188,7 @@ class ArrayKernel(Kernel):
         group = self.blocks[: self.architecture.array_blocks]
 
         def cycles(split: tuple[int, int]) -> int:
-            areas = self._areas(range(rows), range(columns), *split)
+            areas = self._divided(range(rows), range(columns), *split)
             return sum(self.work(len(down), group, len(across)).cycles for down, across in areas)
 
         return min(splits, key=cycles)
@@ -203,8 +215,7 @@ class ArrayKernel(Kernel):
         tiles = -(-rows // 2) * -(-columns // 2)
         return array_kernels.winograd_work(self.architecture, tiles, positions, inputs, len(blocks))
 
-    @property
-    def compute_bound(self) -> int:
+    def _compute_bound(self) -> int:
         outputs, height, width = self.op.shape
         inputs = (
             max(end - first for first, end in zip(self._first_input, self._input_end, strict=True)) * BLOCK
@@ -230,7 +241,7 @@ class ProductKernel(Kernel):
     def __init__(self, op: MatMul, sources: Sequence[Shape], architecture: Architecture) -> None:
         super().__init__(op, sources, architecture, winograd=False)
 
-    def areas(self, rows: range, columns: range) -> list[Area]:
+    def _areas(self, rows: range, columns: range) -> list[Area]:
         depth = self.architecture.accumulator_depth
         height = max(depth // len(columns), 1) if self.source_shapes[1].height == 1 else 1
         return [
@@ -248,7 +259,6 @@ class ProductKernel(Kernel):
         inputs = blocks_of(self.source_shapes[0].channels)
         return array_kernels.product_work(self.architecture, rows * columns, inputs, len(blocks))
 
-    @property
-    def compute_bound(self) -> int:
+    def _compute_bound(self) -> int:
         products = math.prod(self.op.shape) * self.source_shapes[0].channels
         return -(-products // (BLOCK * self.architecture.array_outputs))

@@ -1,7 +1,6 @@
 """The graph as the scheduler sees it: layers on their engines, and views as pieces of stored tensors."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Literal, NamedTuple
 
 from accelc.boards.board import Board
@@ -29,6 +28,7 @@ from accelc.hw.architecture import Architecture
 from accelc.hw.layout import blocks_of
 
 Engines = Literal["auto", "gemm", "winograd"]
+Kernels = dict[tuple[str, bool], Kernel]
 
 
 class Source(NamedTuple):
@@ -48,11 +48,20 @@ class Node(NamedTuple):
 
 
 class Network:
-    def __init__(self, graph: Graph, architecture: Architecture, board: Board, engines: Engines) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        architecture: Architecture,
+        board: Board,
+        engines: Engines,
+        kernels: Kernels | None = None,
+    ) -> None:
+        """`kernels` keeps each layer's, with and without Winograd, for networks whose engines are alike."""
         self.architecture, self.board = architecture, board
         self.ddr_bytes_per_cycle = board.ddr_bytes_per_cycle
+        self.cycles_per_word = ddr_cost(1, 0) / self.ddr_bytes_per_cycle
         self.shapes = graph.shapes
-        self.division = cache(Division)
+        self.kernels = {} if kernels is None else kernels
         self.pieces = {name: [Piece(name, self.blocks(name))] for name in graph.inputs}
         self.patches: dict[str, list[Patch]] = {}
         for op in graph.ops:
@@ -139,24 +148,24 @@ class Network:
         return Source(first.tensor, first.offset)
 
     def _kernel(self, op: Layer, engines: Engines) -> Kernel:
+        choices, architecture = [False], self.architecture
+        has_engine = architecture.dense_winograd if isinstance(op, Conv) else architecture.depthwise_winograd
+        if isinstance(op, Conv | Depthwise) and op.window.suits_winograd and has_engine:
+            choices = {"auto": [False, True], "gemm": [False], "winograd": [True]}[engines]
+        for winograd in choices:
+            if (op.name, winograd) not in self.kernels:
+                self.kernels[op.name, winograd] = self._new_kernel(op, winograd, engines)
+        kernels = [self.kernels[op.name, winograd] for winograd in choices]
+        return min(kernels, key=self._cycles_alone) if len(kernels) > 1 else kernels[0]
+
+    def _new_kernel(self, op: Layer, winograd: bool, engines: Engines) -> Kernel:
         sources = [self.shapes[name] for name in op.sources]
         if isinstance(op, MatMul):
             return ProductKernel(op, sources, self.architecture)
-        choices = [False]
-        has_engine = (
-            self.architecture.dense_winograd if isinstance(op, Conv) else self.architecture.depthwise_winograd
-        )
-        if isinstance(op, Conv | Depthwise) and op.window.suits_winograd and has_engine:
-            choices = {"auto": [False, True], "gemm": [False], "winograd": [True]}[engines]
-        kernels: list[Kernel] = [
-            ArrayKernel(op, sources, self.architecture, winograd)
-            if isinstance(op, Conv)
-            else VectorKernel(op, sources, self.architecture, winograd)
-            for winograd in choices
-        ]
-        kernel = min(kernels, key=self._cycles_alone) if len(kernels) > 1 else kernels[0]
-        may_lend = not kernel.winograd or engines == "auto"
-        if isinstance(op, Depthwise) and op.weights[0].size > 1 and may_lend:
+        if isinstance(op, Conv):
+            return ArrayKernel(op, sources, self.architecture, winograd)
+        kernel = VectorKernel(op, sources, self.architecture, winograd)
+        if isinstance(op, Depthwise) and op.weights[0].size > 1 and (not winograd or engines == "auto"):
             kernel.helper = ArrayKernel(op, sources, self.architecture, winograd=False)
         return kernel
 

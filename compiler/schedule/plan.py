@@ -1,12 +1,17 @@
 """Engines, groups and tilings for a float graph. They tell the quantizer which layers are Winograd."""
 
-from dataclasses import dataclass
+import gc
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 from accelc.boards.board import Board
+from accelc.compiler.schedule.extents import Extents
 from accelc.compiler.schedule.groups import Group
-from accelc.compiler.schedule.network import Engines, Network
+from accelc.compiler.schedule.network import Engines, Kernels, Network
 from accelc.compiler.schedule.search import search
-from accelc.golden.graph import Graph, Layer
+from accelc.golden.graph import Activation, Graph, Layer
 from accelc.hw.architecture import Architecture
 from accelc.hw.registers import Unit
 
@@ -18,6 +23,8 @@ class Plan:
     network: Network
     groups: tuple[Group, ...]
     estimated_cycles: int
+    tables: Mapping[str, Activation] = field(default_factory=dict)
+    """Before quantizing, layers with the same function are expected to share a table."""
 
     @property
     def winograd_convs(self) -> frozenset[str]:
@@ -33,20 +40,64 @@ class Plan:
             lines.append(
                 f"group {index}: {tiling.stripes} stripes, {tiling.strips} strips, slices of"
                 f" {tiling.slice_blocks} blocks, overlap {tiling.overlap.name.lower()}; {usage.words} words;"
-                f" cycles: array {usage.array:.0f}, vector {usage.vector:.0f}, DDR {usage.ddr:.0f}"
+                f" cycles: array {usage.array:.0f}, vector {usage.vector:.0f}, DDR {usage.ddr / self.network.ddr_bytes_per_cycle:.0f}"
             )
             for stage in group.stages:
-                node, shape = stage.node, "x".join(map(str, self.network.shapes[stage.node.name]))
+                node, shape = (
+                    stage.extent.node,
+                    "x".join(map(str, self.network.shapes[stage.extent.node.name])),
+                )
                 lines.append(
-                    f"  {' + '.join(stage.engines) or 'load'} {node.name!r} {shape}: lead {stage.lead},"
-                    f" ring of {stage.ring_rows} rows{', stored' if stage.stored_columns else ''}"
+                    f"  {' + '.join(stage.extent.engines) or 'load'} {node.name!r} {shape}: lead {stage.lead},"
+                    f" ring of {stage.ring_rows} rows{', stored' if stage.extent.stored_columns else ''}"
                 )
         return "\n".join(lines) + "\n"
 
 
-def plan_schedule(graph: Graph, architecture: Architecture, board: Board, engines: Engines = "auto") -> Plan:
-    network = Network(graph, architecture, board, engines)
+def engine_shape(architecture: Architecture) -> tuple[int, ...]:
+    """Architectures that agree in this give each kernel the same timing, and are planned quicker together."""
+    return (
+        architecture.array_inputs,
+        architecture.array_outputs,
+        architecture.accumulator_depth,
+        architecture.scratchpad_banks,
+        architecture.depthwise_lanes,
+        architecture.vector_lanes,
+    )
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The search makes a million small objects and no garbage cycles; looking for those costs it a fifth."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
+def plan_schedules(
+    graph: Graph, architectures: Sequence[Architecture], board: Board, engines: Engines = "auto"
+) -> list[Plan]:
+    """Each is the plan that `plan_schedule` gives."""
     layers = (op for op in graph.ops if isinstance(op, Layer))
-    tables = {op.name: op.activation for op in layers if op.activation.name not in WITHOUT_TABLE}
-    schedule = search(network, tables.get)
-    return Plan(network, schedule.groups, round(schedule.timeline.end))
+    tables, plans = {op.name: op.activation for op in layers if op.activation.name not in WITHOUT_TABLE}, []
+    shared: dict[tuple[int, ...], tuple[Kernels, Extents]] = defaultdict(lambda: ({}, Extents()))
+    found: dict[tuple[object, ...], tuple[tuple[Group, ...], int]] = {}
+    for architecture in architectures:
+        kernels, extents = shared[engine_shape(architecture)]
+        network = Network(graph, architecture, replace(board, architecture=architecture), engines, kernels)
+        memory = architecture.scratchpad_kib, architecture.axi_ports, network.ddr_bytes_per_cycle
+        problem = (*engine_shape(architecture), *memory, *network.nodes)
+        if problem not in found:
+            schedule = search(network, extents, tables.get)
+            found[problem] = schedule.groups, round(schedule.timeline.end)
+        plans.append(Plan(network, *found[problem], tables))
+    return plans
+
+
+def plan_schedule(graph: Graph, architecture: Architecture, board: Board, engines: Engines = "auto") -> Plan:
+    return plan_schedules(graph, [architecture], board, engines)[0]

@@ -4,12 +4,14 @@ A quick estimate prices every candidate, and shortest paths over the cuts betwee
 promising then run on the timeline, each after the best schedule of the layers before it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import product
+from itertools import groupby, product
 from typing import NamedTuple
 
-from accelc.compiler.schedule.bands import banded_tilings
+from accelc.compiler.schedule.bands import banded_cuts
+from accelc.compiler.schedule.extents import Extents
 from accelc.compiler.schedule.fusion import GroupBuilder
 from accelc.compiler.schedule.groups import Group, Overlap, Tiling
 from accelc.compiler.schedule.kernels import granule
@@ -18,6 +20,7 @@ from accelc.compiler.schedule.tasks import Unrolling
 from accelc.compiler.schedule.timeline import Timeline
 from accelc.errors import InputError
 from accelc.golden.graph import Warp
+from accelc.hw.registers import Unit
 
 LONGEST_GROUP = 16
 STRIPE_HEIGHTS = (2, 4, 6, 8, 12, 16, 24)
@@ -26,6 +29,9 @@ TILINGS_TRIED = 4
 """For each run of layers."""
 EFFORT = 12
 """Instructions that run on the timeline, as a multiple of those in one schedule."""
+SETTLING_TICKS = 2
+OPTIMISM = 0.97
+"""A group is given up when its first steps, continued at this share of their time, already lose."""
 LENT_SHARES = (0.4, 1, 2.5)
 GROUP_START = 300
 INSTRUCTION_COST = 6
@@ -38,15 +44,16 @@ class Candidate(NamedTuple):
     group: Group
 
 
-def quick_estimate(group: Group) -> float:
+def quick_estimate(group: Group, ddr_bytes_per_cycle: float) -> float:
     usage = group.usage
+    ddr = usage.ddr / ddr_bytes_per_cycle
     engines, transfers = (usage.array, usage.vector), usage.load + usage.store
-    peak = max(*engines, usage.load, usage.store, usage.ddr)
+    peak = max(*engines, usage.load, usage.store, ddr)
     level, ends = group.tiling.overlap, 0.3 / group.steps
     exposed = min(engines) * (EXPOSED[level] + ends) + min(transfers, peak) * (
         EXPOSED[level] * (not level) + ends
     )
-    return peak + exposed + 0.03 * usage.ddr + INSTRUCTION_COST * usage.instructions + GROUP_START
+    return peak + exposed + 0.03 * ddr + INSTRUCTION_COST * usage.instructions + GROUP_START
 
 
 def _usual_tilings(network: Network, end: int) -> Iterator[Tiling]:
@@ -78,53 +85,69 @@ def _small_tilings(network: Network, end: int) -> Iterator[Tiling]:
         yield Tiling(*choice)
 
 
-def _groups(network: Network, end: int, tilings: Iterable[Tiling], longest: int) -> Iterator[Group]:
-    for tiling in tilings:
-        builder = GroupBuilder(network, end, tiling)
-        while end - builder.start < longest and builder.extend():
-            if group := builder.group():
-                yield group
+class Candidates:
+    """The best few tilings of each run of layers, found for one last layer after another."""
 
+    def __init__(self, network: Network, extents: Extents) -> None:
+        self.network, self.extents = network, extents
+        self.found: list[Candidate] = []
+        self.shortest = [0.0]
+        """The estimate of the best path to each cut so far."""
+        for end in range(1, len(network.nodes) + 1):
+            ending = self._ending_at(end)
+            self.found += ending
+            self.shortest.append(min(self.shortest[group.start] + estimate for estimate, group in ending))
 
-def _candidates(network: Network, end: int) -> list[Candidate]:
-    groups = list(_groups(network, end, _usual_tilings(network, end), LONGEST_GROUP))
-    kernel = network.nodes[end - 1].kernel
-    if kernel and isinstance(kernel.op, Warp):
-        groups += _groups(network, end, banded_tilings(kernel), 1)
-    if not any(group.start == end - 1 for group in groups):
-        alone = list(_groups(network, end, _small_tilings(network, end), 1))
-        if not alone:
-            raise InputError(
-                f"no tile of the layer {network.nodes[end - 1].name!r} fits the scratchpad: use a smaller"
-                " input or kernel, or an architecture with a larger scratchpad_kib"
+    def _groups(self, end: int, tilings: Iterable[Tiling], longest: int) -> Iterator[Candidate]:
+        for tiling in tilings:
+            builder = GroupBuilder(self.network, self.extents, end, tiling)
+            while end - builder.start < longest and builder.extend():
+                if group := builder.group():
+                    yield Candidate(quick_estimate(group, self.network.ddr_bytes_per_cycle), group)
+
+    def _ending_at(self, end: int) -> list[Candidate]:
+        network, node = self.network, self.network.nodes[end - 1]
+        found = list(self._groups(end, _usual_tilings(network, end), LONGEST_GROUP))
+        if node.kernel and isinstance(node.kernel.op, Warp):
+            cuts = banded_cuts(node.kernel, network.architecture.scratchpad_words)
+            banded = (
+                Tiling(stripes, blocks, 1, Overlap.NONE, band_rows=rows) for stripes, blocks, rows in cuts
             )
-        groups += alone
-    best = _best_for_each_start(groups)
-    lopsided = dict.fromkeys(group.tiling for _, group in best if _could_lend(group))
-    lending = [tiling._replace(lent=lent) for tiling in lopsided for lent in LENT_SHARES]
-    return best + _best_for_each_start(
-        group
-        for group in _groups(network, end, lending, LONGEST_GROUP)
-        if any(len(stage.engines) > 1 for stage in group.stages)
-    )
+            found += self._groups(end, banded, 1)
+        if not any(group.start == end - 1 for _, group in found):
+            alone = list(self._groups(end, _small_tilings(network, end), 1))
+            if not alone:
+                raise InputError(
+                    f"no tile of the layer {node.name!r} fits the scratchpad: use a smaller input or kernel, or"
+                    " an architecture with a larger scratchpad_kib"
+                )
+            found += alone
+        best = _best_for_each_start(found)
+        lopsided = dict.fromkeys(group.tiling for _, group in best if _could_lend(group))
+        lending = [tiling._replace(lent=lent) for tiling in lopsided for lent in LENT_SHARES]
+        return best + _best_for_each_start(
+            candidate
+            for candidate in self._groups(end, lending, LONGEST_GROUP)
+            if any(len(stage.extent.engines) > 1 for stage in candidate.group.stages)
+        )
 
 
 def _could_lend(group: Group) -> bool:
-    has_helper = any(stage.node.kernel and stage.node.kernel.helper for stage in group.stages)
-    return has_helper and group.usage.vector > 1.2 * group.usage.array
-
-
-def _best_for_each_start(groups: Iterable[Group]) -> list[Candidate]:
-    by_start = defaultdict(list)
-    for group in groups:
-        by_start[group.start].append(Candidate(quick_estimate(group), group))
-    ranked = (
-        sorted(candidates, key=lambda candidate: candidate.estimate) for candidates in by_start.values()
+    kernels = (stage.extent.node.kernel for stage in group.stages)
+    return group.usage.vector > 1.2 * group.usage.array and any(
+        kernel and kernel.helper for kernel in kernels
     )
-    return [candidate for candidates in ranked for candidate in candidates[:TILINGS_TRIED]]
 
 
-def _shortlist(candidates: list[Candidate], cuts: int) -> list[Group]:
+def _best_for_each_start(candidates: Iterable[Candidate]) -> list[Candidate]:
+    by_start = defaultdict(list)
+    for candidate in candidates:
+        by_start[candidate.group.start].append(candidate)
+    ranked = (sorted(same, key=lambda candidate: candidate.estimate) for same in by_start.values())
+    return [candidate for same in ranked for candidate in same[:TILINGS_TRIED]]
+
+
+def _shortlist(candidates: list[Candidate], cuts: int) -> list[Candidate]:
     """The groups that cost the least more than the best path, each with a path that it lies on."""
     before: dict[int, tuple[float, Candidate | None]] = {0: (0, None)}
     after: dict[int, tuple[float, Candidate | None]] = {cuts: (0, None)}
@@ -141,19 +164,19 @@ def _shortlist(candidates: list[Candidate], cuts: int) -> list[Group]:
         through = before[candidate.group.start][0] + candidate.estimate + after[candidate.group.end][0]
         return (through - before[cuts][0]) / (candidate.estimate + before[cuts][0] / cuts)
 
-    chosen: dict[int, Group] = {}
+    chosen: dict[int, Candidate] = {}
     spent, budget = 0, 0
     for candidate in sorted(candidates, key=regret):
         pending: list[Candidate | None] = [candidate]
         while pending:
             if (step := pending.pop()) and id(step.group) not in chosen:
-                chosen[id(step.group)] = step.group
+                chosen[id(step.group)] = step
                 spent += step.group.usage.instructions
                 pending += [before[step.group.start][1], after[step.group.end][1]]
         budget = budget or EFFORT * spent
         if spent > budget:
             break
-    return sorted(chosen.values(), key=lambda group: group.end)
+    return sorted(chosen.values(), key=lambda candidate: candidate.group.end)
 
 
 class Schedule(NamedTuple):
@@ -161,21 +184,42 @@ class Schedule(NamedTuple):
     timeline: Timeline
     next_address: int
 
-    def followed_by(self, group: Group) -> "Schedule":
-        timeline = self.timeline.branch()
-        unrolling = Unrolling(timeline.network, group, self.next_address)
-        timeline.run(unrolling.tasks())
+    def followed_by(self, group: Group, deadline: float = math.inf) -> "Schedule | None":
+        """None as soon as it is plain that the group will end after `deadline`."""
+        timeline, usage = self.timeline.branch(), group.usage
+        if max(timeline.free[Unit.ARRAY] + usage.array, timeline.free[Unit.VECTOR] + usage.vector) > deadline:
+            return None
+        unrolling, ends = Unrolling(timeline.network, group, self.next_address), []
+        for tick in unrolling.ticks:
+            timeline.run(unrolling.tasks(tick))
+            ends.append(timeline.end)
+            full_ticks_left = group.steps - 1 - tick - unrolling.lead
+            period = (ends[-1] - ends[-1 - tick]) / tick if tick >= SETTLING_TICKS else 0
+            if ends[-1] + OPTIMISM * period * max(full_ticks_left, 0) > deadline:
+                return None
         return Schedule((*self.groups, group), timeline, unrolling.end_address)
 
 
-def search(network: Network, table_of: Callable[[str], Hashable | None]) -> Schedule:
+def search(network: Network, extents: Extents, table_of: Callable[[str], Hashable | None]) -> Schedule:
     cuts = len(network.nodes)
-    candidates = [candidate for end in range(1, cuts + 1) for candidate in _candidates(network, end)]
     best = {0: Schedule((), Timeline(network, table_of), 0)}
-    for group in _shortlist(candidates, cuts):
-        schedule = best[group.start].followed_by(group)
-        schedule.timeline.entries.clear()
-        if group.end not in best or schedule.timeline.end < best[group.end].timeline.end:
-            best[group.end] = schedule
-        best = {cut: earlier for cut, earlier in best.items() if cut >= group.end - LONGEST_GROUP}
+    for end, ending in groupby(
+        _shortlist(Candidates(network, extents).found, cuts), lambda each: each.group.end
+    ):
+        deadline = math.inf
+        for _, group in sorted(ending, key=lambda each: best[each.group.start].timeline.end + each.estimate):
+            if schedule := best[group.start].followed_by(group, deadline):
+                best[end], deadline = schedule, schedule.timeline.end
+        best = {cut: earlier for cut, earlier in best.items() if cut >= end - LONGEST_GROUP}
     return best[cuts]
+
+
+def replay(network: Network, groups: Iterable[Group], table_of: Callable[[str], Hashable | None]) -> Timeline:
+    """The timeline of these groups, with its entries."""
+    timeline, address = Timeline(network, table_of, entries=[]), 0
+    for group in groups:
+        unrolling = Unrolling(network, group, address)
+        for tick in unrolling.ticks:
+            timeline.run(unrolling.tasks(tick))
+        address = unrolling.end_address
+    return timeline

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from accelc.compiler.schedule.bands import bands
-from accelc.compiler.schedule.buffers import Box, Buffer, chunked, overlap, shifted
+from accelc.compiler.schedule.buffers import Box, Buffer, chunked, flat, overlap, shifted
 from accelc.compiler.schedule.chunks import Chunk
 from accelc.compiler.schedule.ddr import TRANSFER_WORDS, MemoryWalk, box_walk
 from accelc.compiler.schedule.groups import Group, Stage
@@ -36,8 +36,7 @@ class Store(NamedTuple):
 class LoadParameters(NamedTuple):
     layer: str
     chunks: tuple[Chunk, ...]
-    address: int
-    words: int
+    place: tuple[Buffer, Box]
 
 
 class Compute(NamedTuple):
@@ -46,7 +45,9 @@ class Compute(NamedTuple):
     tile: Box
     sources: tuple[Buffer, ...]
     destination: Buffer
-    parameters: int
+    parameters: tuple[Buffer, Box]
+    """Of the whole slice."""
+    parameter_offset: int
     band: Band | None = None
 
 
@@ -92,69 +93,74 @@ def loads(network: Network, layer: str, name: str, buffer: Buffer, box: Box) -> 
 class Unrolling:
     def __init__(self, network: Network, group: Group, start: int) -> None:
         self.network, self.group = network, group
-        self.by_name = {stage.node.name: stage for stage in group.stages}
+        self.by_name = {stage.extent.node.name: stage for stage in group.stages}
         self.first_reader = {
-            source.tensor: stage.node.name
+            source.tensor: stage.extent.node.name
             for stage in reversed(group.stages)
-            for source in stage.node.sources
+            for source in stage.extent.node.sources
         }
         stages = sorted(group.stages, key=lambda stage: -stage.lead)
-        sizes = [stage.parameter_slots * stage.parameter_words for stage in stages]
-        sizes += [stage.ring_rows * stage.row_step for stage in stages]
+        sizes = [stage.extent.parameter_slots * stage.extent.parameter_words for stage in stages]
+        sizes += [stage.ring_rows * stage.extent.row_step for stage in stages]
         addresses, self.end_address = place(sizes, start, network.architecture.scratchpad_words)
         self.parameter_base = dict(zip(stages, addresses, strict=False))
         self.base = dict(zip(stages, addresses[len(stages) :], strict=True))
         self.buffers: dict[tuple[Stage, int], Buffer] = {}
+        self.parameter_places: dict[tuple[Stage, int], tuple[Buffer, Box]] = {}
+        self.lead = max(stage.lead for stage in stages)
+        self.ticks = range(-self.lead - 1, group.steps)
 
-    def tasks(self) -> Iterator[Task]:
-        stages, steps = self.group.stages, self.group.steps
-        slice_steps = self.group.tiling.stripes * self.group.tiling.strips
-        for tick in range(-max(stage.lead for stage in stages) - 1, steps):
-            for stage in stages:
-                coming = tick + stage.lead + 1
-                if stage.parameter_words and 0 <= coming < steps and coming % slice_steps == 0:
-                    yield self._parameters(stage, coming // slice_steps)
-            for stage in stages:
-                if 0 <= tick + stage.lead < steps:
-                    yield from self._step(stage, *divmod(tick + stage.lead, self.group.tiling.stripes))
+    def tasks(self, tick: int) -> Iterator[Task]:
+        """In a tick, each stage does the step that its lead is ahead of it."""
+        stages, steps, (stripes, _, strips, *_) = self.group.stages, self.group.steps, self.group.tiling
+        for stage in stages:
+            coming = tick + stage.lead + 1
+            if stage.extent.parameter_words and 0 <= coming < steps and coming % (stripes * strips) == 0:
+                yield self._parameters(stage, coming // (stripes * strips))
+        for stage in stages:
+            if 0 <= tick + stage.lead < steps:
+                yield from self._step(stage, *divmod(tick + stage.lead, stripes))
 
     def _buffer(self, stage: Stage, section: int) -> Buffer:
         if (stage, section) not in self.buffers:
             part, strip = divmod(section, self.group.tiling.strips)
-            first_row = section * self.network.shapes[stage.node.name].height % stage.ring_rows
+            first_row = section * self.network.shapes[stage.extent.node.name].height % stage.ring_rows
             self.buffers[stage, section] = Buffer(
                 self.base[stage],
                 stage.ring_rows,
-                stage.blocks[part],
-                stage.columns[strip],
-                stage.block_step,
-                stage.row_step,
+                stage.extent.blocks[part],
+                stage.extent.columns[strip],
+                stage.extent.block_step,
+                stage.extent.row_step,
                 first_row,
             )
         return self.buffers[stage, section]
 
-    def _parameter_address(self, stage: Stage, part: int) -> int:
-        return self.parameter_base[stage] + part % stage.parameter_slots * stage.parameter_words
+    def _parameter_place(self, stage: Stage, part: int) -> tuple[Buffer, Box]:
+        if (stage, part) not in self.parameter_places:
+            extent = stage.extent
+            address = self.parameter_base[stage] + part % extent.parameter_slots * extent.parameter_words
+            self.parameter_places[stage, part] = flat(address, extent.divisions[part].parameter_words)
+        return self.parameter_places[stage, part]
 
     def _parameters(self, stage: Stage, part: int) -> LoadParameters:
-        division = stage.divisions[part]
-        chunks = tuple(chunk for chunk in division.chunks if chunk.kernel.unit == Unit.VECTOR)
-        return LoadParameters(
-            stage.node.name, chunks, self._parameter_address(stage, part), division.parameter_words
-        )
+        chunks = (chunk for chunk in stage.extent.divisions[part].chunks if chunk.kernel.unit == Unit.VECTOR)
+        return LoadParameters(stage.extent.node.name, tuple(chunks), self._parameter_place(stage, part))
 
     def _step(self, stage: Stage, section: int, stripe: int) -> Iterator[Task]:
-        rows = range(stage.row_ends[stripe - 1] if stripe else 0, stage.row_ends[stripe])
-        if not rows or stage.banded or (stage.kept and section):
+        extent = stage.extent
+        rows = range(extent.row_ends[stripe - 1] if stripe else 0, extent.row_ends[stripe])
+        if not rows or extent.banded or (extent.kept and section):
             return
         buffer, strip = self._buffer(stage, section), section % self.group.tiling.strips
+        stored = extent.stored_columns and extent.stored_columns[strip]
         tiles = (
-            self._computed(stage, section, rows) if stage.node.kernel else self._loaded(stage, buffer, rows)
+            self._computed(stage, section, rows) if extent.node.kernel else self._loaded(stage, buffer, rows)
         )
         for tile, tasks in tiles:
             yield from tasks
-            if stage.stored_columns and (columns := overlap(tile.columns, stage.stored_columns[strip])):
-                yield Store(stage.node.name, buffer, tile._replace(columns=columns))
+            if stored and (columns := overlap(tile.columns, stored)):
+                yield Store(extent.node.name, buffer, Box(tile.rows, tile.blocks, columns))
 
     def _loaded(self, stage: Stage, buffer: Buffer, rows: range) -> Iterator[tuple[Box, Iterable[Task]]]:
         width, unit = len(buffer.columns), granule(self.network.architecture)
@@ -164,7 +170,7 @@ class Unrolling:
                 yield tile, self._loads(stage, buffer, tile)
 
     def _loads(self, stage: Stage, buffer: Buffer, tile: Box) -> Iterator[Load]:
-        name, _, _, move = stage.node
+        name, _, _, move = stage.extent.node
         if move is None:
             return loads(self.network, self.first_reader.get(name, name), name, buffer, tile)
         return (
@@ -174,15 +180,17 @@ class Unrolling:
 
     def _computed(self, stage: Stage, section: int, rows: range) -> Iterator[tuple[Box, Iterable[Task]]]:
         buffer, part = self._buffer(stage, section), section // self.group.tiling.strips
-        sources = tuple(self._source(section, *source) for source in stage.node.sources)
-        for kernel, blocks, offset in stage.divisions[part].chunks:
+        name, _, sources, _ = stage.extent.node
+        buffers = tuple([self._source(section, *source) for source in sources])
+        parameters, banded = self._parameter_place(stage, part), self.group.tiling.band_rows
+        for kernel, blocks, offset in stage.extent.divisions[part].chunks:
             for down, across in kernel.areas(rows, buffer.columns):
-                tile, parameters = Box(down, blocks, across), self._parameter_address(stage, part) + offset
-                compute = Compute(stage.node.name, kernel, tile, sources, buffer, parameters)
-                yield tile, self._in_bands(stage, compute) if self.group.tiling.band_rows else [compute]
+                tile = Box(down, blocks, across)
+                compute = Compute(name, kernel, tile, buffers, buffer, parameters, offset)
+                yield tile, self._in_bands(stage, compute) if banded else (compute,)
 
     def _in_bands(self, stage: Stage, warp: Compute) -> Iterator[Task]:
-        (tensor, offset), (source, *theta) = stage.node.sources[0], warp.sources
+        (tensor, offset), (source, *theta) = stage.extent.node.sources[0], warp.sources
         for band in bands(warp.kernel, warp.tile.rows, source.rows):
             first_row = -band.rows.start % source.rows
             filled = replace(source, blocks=shifted(source.blocks, offset), first_row=first_row)
