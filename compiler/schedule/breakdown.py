@@ -25,7 +25,7 @@ class LayerCost:
     engine: str
     group: int
     cycles: int
-    """Its share of the frame. Fused layers overlap, so they divide their group's time by their use of its limit."""
+    """Its share of the frame. Fused layers divide their group's time by their use of its limit."""
     macs: int
     ddr_bytes: int
     limit: str

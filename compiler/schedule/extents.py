@@ -163,7 +163,7 @@ class Extents:
             )
             extent.usage = _computing(extent, heights, len(warp_bands))
         else:
-            alike = len({*extent.blocks}) == len({*extent.columns}) == 1
+            alike = len({*extent.blocks}) == len({*extent.columns}) == 1 and not extent.stored_columns
             extent.kept = alike and steps.slices * steps.strips > 1 and extent.row_ends[0] == height
             extent.usage = _loading(network, extent, heights, band_rows)
         if extent.stored_columns:

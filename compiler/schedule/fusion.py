@@ -20,8 +20,8 @@ class Reader(NamedTuple):
 
 
 class GroupBuilder:
-    def __init__(self, network: Network, extents: Extents, end: int, tiling: Tiling) -> None:
-        self.network, self.extents, self.tiling = network, extents, tiling
+    def __init__(self, network: Network, end: int, tiling: Tiling, extents: Extents | None = None) -> None:
+        self.network, self.extents, self.tiling = network, extents or Extents(), tiling
         self.start = self.end = end
         self.sliced = network.blocks(network.nodes[end - 1].name)
         self.slices = tuple(chunked(self.sliced, tiling.slice_blocks))

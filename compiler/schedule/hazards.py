@@ -33,7 +33,7 @@ class Hazards:
         return Hazards(self.marks.copy(), dict(self.stores))
 
     def read(self, unit: Unit, number: int, buffer: Buffer, box: Box, waits: Waits) -> None:
-        """Each box of a Buffer object is written once, so a unit that reads it again has no more to wait for."""
+        """A box of one Buffer object is written once, so reading it again needs no further wait."""
         parts = self._already_read.get(key := (unit, buffer, box))
         if parts is None:
             parts = self._already_read[key] = self._marks(buffer, box)

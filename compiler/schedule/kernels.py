@@ -68,7 +68,7 @@ class Kernel(ABC):
         return blocks
 
     def _row_reach(self, index: int) -> tuple[list[int], list[int]]:
-        """For each count of rows made: the first source row still needed, and the end of those read so far."""
+        """For each count of rows made: the first source row still needed, and the end of those read."""
         down, height = self.windows[index].rows, self.source_shapes[index].height
         each = [reach(down, range(row, row + 1), height) for row in range(self.op.shape.height)]
         return [rows.start for rows in each] + [height], [0] + [rows.stop for rows in each]

@@ -37,25 +37,24 @@ class Plan:
         lines = [f"{self.estimated_cycles} cycles (estimated)"]
         for index, group in enumerate(self.groups):
             tiling, usage = group.tiling, group.usage
+            ddr = usage.ddr / self.network.ddr_bytes_per_cycle
             lines.append(
                 f"group {index}: {tiling.stripes} stripes, {tiling.strips} strips, slices of"
                 f" {tiling.slice_blocks} blocks, overlap {tiling.overlap.name.lower()}; {usage.words} words;"
-                f" cycles: array {usage.array:.0f}, vector {usage.vector:.0f}, DDR {usage.ddr / self.network.ddr_bytes_per_cycle:.0f}"
+                f" cycles: array {usage.array:.0f}, vector {usage.vector:.0f}, DDR {ddr:.0f}"
             )
-            for stage in group.stages:
-                node, shape = (
-                    stage.extent.node,
-                    "x".join(map(str, self.network.shapes[stage.extent.node.name])),
-                )
+            for extent, lead, ring_rows in group.stages:
+                name = extent.node.name
+                engine = extent.engine if extent.node.kernel or extent.node.move else "load"
                 lines.append(
-                    f"  {' + '.join(stage.extent.engines) or 'load'} {node.name!r} {shape}: lead {stage.lead},"
-                    f" ring of {stage.ring_rows} rows{', stored' if stage.extent.stored_columns else ''}"
+                    f"  {engine} {name!r} {'x'.join(map(str, self.network.shapes[name]))}: lead {lead},"
+                    f" ring of {ring_rows} rows{', stored' if extent.stored_columns else ''}"
                 )
         return "\n".join(lines) + "\n"
 
 
 def engine_shape(architecture: Architecture) -> tuple[int, ...]:
-    """Architectures that agree in this give each kernel the same timing, and are planned quicker together."""
+    """Architectures that agree in this time each kernel alike, and are planned quicker together."""
     return (
         architecture.array_inputs,
         architecture.array_outputs,

@@ -86,21 +86,15 @@ def _small_tilings(network: Network, end: int) -> Iterator[Tiling]:
 
 
 class Candidates:
-    """The best few tilings of each run of layers, found for one last layer after another."""
+    """The best few tilings of each run of layers."""
 
     def __init__(self, network: Network, extents: Extents) -> None:
         self.network, self.extents = network, extents
-        self.found: list[Candidate] = []
-        self.shortest = [0.0]
-        """The estimate of the best path to each cut so far."""
-        for end in range(1, len(network.nodes) + 1):
-            ending = self._ending_at(end)
-            self.found += ending
-            self.shortest.append(min(self.shortest[group.start] + estimate for estimate, group in ending))
+        self.found = [each for end in range(1, len(network.nodes) + 1) for each in self._ending_at(end)]
 
     def _groups(self, end: int, tilings: Iterable[Tiling], longest: int) -> Iterator[Candidate]:
         for tiling in tilings:
-            builder = GroupBuilder(self.network, self.extents, end, tiling)
+            builder = GroupBuilder(self.network, end, tiling, self.extents)
             while end - builder.start < longest and builder.extend():
                 if group := builder.group():
                     yield Candidate(quick_estimate(group, self.network.ddr_bytes_per_cycle), group)
@@ -118,8 +112,8 @@ class Candidates:
             alone = list(self._groups(end, _small_tilings(network, end), 1))
             if not alone:
                 raise InputError(
-                    f"no tile of the layer {node.name!r} fits the scratchpad: use a smaller input or kernel, or"
-                    " an architecture with a larger scratchpad_kib"
+                    f"no tile of the layer {node.name!r} fits the scratchpad: use a smaller input or"
+                    " kernel, or an architecture with a larger scratchpad_kib"
                 )
             found += alone
         best = _best_for_each_start(found)

@@ -10,7 +10,6 @@ from accelc.boards.board import load_board
 from accelc.compiler.frontend.importer import import_onnx
 from accelc.compiler.frontend.passes import PASSES
 from accelc.compiler.quantize import quantize
-from accelc.compiler.schedule.extents import Extents
 from accelc.compiler.schedule.fusion import GroupBuilder
 from accelc.compiler.schedule.generate import generate_program
 from accelc.compiler.schedule.groups import Overlap, Tiling
@@ -46,7 +45,7 @@ def random_group(rng, network, end):
             lent=rng.choice([0, 1, 10]),
             band_rows=int(rng.integers(2, 6)) if banded else 0,
         )
-        builder, group = GroupBuilder(network, Extents(), end, tiling), None
+        builder, group = GroupBuilder(network, end, tiling), None
         for _ in range(1 if banded else rng.integers(1, 9)):
             if not builder.extend():
                 break
