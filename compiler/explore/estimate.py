@@ -13,8 +13,6 @@ from accelc.compiler.schedule.breakdown import Breakdown, breakdown
 from accelc.compiler.schedule.network import Engines
 from accelc.compiler.schedule.plan import Plan, plan_schedule
 
-LAYER_KEYS = ("name", "engine", "group", "cycles", "macs", "ddr_bytes", "limit")
-
 
 @dataclass(frozen=True, eq=False)
 class ProgramEstimate:
@@ -76,7 +74,7 @@ class Estimate:
             "ddr_bytes": self.ddr_bytes,
             "cycles_by_limit": self.cycles_by_limit,
             "layers": [
-                {key: getattr(layer, key) for key in LAYER_KEYS} | {"program": number}
+                asdict(layer) | {"program": number}
                 for number, program in enumerate(self.programs, 1)
                 for layer in program.breakdown.layers
             ],

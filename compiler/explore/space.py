@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
-from itertools import product, takewhile
+from itertools import product
 
 from accelc.boards.board import Board
 from accelc.boards.sizing import ARRAYS, FULL_DEPTH, VECTORS, Values, if_valid, scratchpad_sizes
@@ -17,10 +17,10 @@ Ranges = Mapping[str, str | Iterable[int]]
 MOST_POINTS = 20_000
 DEFAULT_POINTS = 200
 """At least, where that many fit."""
-SIZES_TRIED = 3
-"""Of the array, and of the scratchpad."""
-AROUND_CORE = ("scratchpad_kib", "axi_ports", "clock_mhz")
-"""The scheduler shares its work between architectures that differ only in these."""
+ARRAY_SHARES = (1 / 3, 2 / 3, 1)
+"""Of the widest array that fits."""
+SCRATCHPAD_SHARES = {4: (1, 1 / 2, 1 / 4), 2: (1, 1 / 3), 1: (1 / 4,)}
+"""Of the largest scratchpad that fits, for each number of AXI ports."""
 FULLEST = asdict(Architecture(8, FULL_DEPTH, 8, 64))
 """Every switch on, and the most lanes and ports."""
 
@@ -70,29 +70,31 @@ def given_space(base: Architecture, ranges: Ranges) -> list[Architecture]:
     return list(filter(None, map(if_valid, choices))) or [Architecture(**choices[0])]
 
 
-def core_of(architecture: Architecture) -> tuple[int, ...]:
-    return tuple(value for name, value in asdict(architecture).items() if name not in AROUND_CORE)
-
-
-def _spread(values: list[int]) -> list[int]:
-    """The largest, and others at equal steps below it."""
-    places = {-(-len(values) * share // SIZES_TRIED) - 1 for share in range(1, SIZES_TRIED + 1)}
-    return [values[place] for place in sorted(places)] if values else []
+def _shares_of(values: list[int], shares: Iterable[float]) -> list[int]:
+    """The value nearest to each share of the largest."""
+    targets = (share * values[-1] for share in shares) if values else ()
+    return [min(values, key=lambda value: abs(value - target)) for target in targets]
 
 
 def _usual_cores(board: Board) -> Iterator[Values]:
-    """The default with each parameter a step up and down, then each form of the array at several sizes."""
+    """The default with each parameter a step up and down, then full and lean cores of several sizes."""
     default = asdict(board.architecture)
-    frugal = {"scratchpad_banks": min(ALLOWED["scratchpad_banks"]), "axi_ports": 1}
     yield default
-    for name in (name for name in ALLOWED if name not in AROUND_CORE):
+    for name in ALLOWED:
         place = ALLOWED[name].index(default[name])
         for value in ALLOWED[name][max(place - 1, 0) : place + 2]:
             yield _without_impossible_switches(default | {name: value}, kept=[name])
-    for array, rest in product(ARRAYS, (VECTORS[0], VECTORS[-1] | frugal)):
-        cores = {size: FULLEST | array | rest | {"array_outputs": size} for size in ALLOWED["array_outputs"]}
+    lean = VECTORS[-1] | {"scratchpad_banks": min(ALLOWED["scratchpad_banks"]), "axi_ports": 1}
+    for form, shares in (
+        (FULLEST, ARRAY_SHARES),
+        (FULLEST | lean, ARRAY_SHARES),
+        (FULLEST | {"paired_products": False}, (1,)),
+        (FULLEST | lean | {"paired_products": False}, (0,)),
+        (FULLEST | lean | ARRAYS[-1], (0, 1)),
+    ):
+        cores = {size: form | {"array_outputs": size} for size in ALLOWED["array_outputs"]}
         sizes = [size for size, core in cores.items() if scratchpad_sizes(core, board.chip)]
-        yield from (cores[size] for size in (sizes[-1:] if "paired_products" in array else _spread(sizes)))
+        yield from (cores[size] for size in _shares_of(sizes, shares))
 
 
 def _all_cores() -> Iterator[Values]:
@@ -104,23 +106,21 @@ def _all_cores() -> Iterator[Values]:
         yield FULLEST | array | vector | sized
 
 
+def _variants(core: Values, board: Board) -> Iterator[Architecture]:
+    """Those that fit, with and without dense Winograd, and with several memories."""
+    for winograd, (ports, shares) in product(SWITCH, SCRATCHPAD_SHARES.items()):
+        variant = core | {"dense_winograd": winograd, "axi_ports": ports, "clock_mhz": board.clock_mhz}
+        for kib in _shares_of(scratchpad_sizes(variant, board.chip), shares):
+            yield Architecture(**variant | {"scratchpad_kib": kib})
+
+
 def default_space(board: Board) -> list[Architecture]:
-    """The board's own architecture, and others at its clock that fit, from the largest to the smallest."""
-    points = {board.architecture: None}
-    tried = set()
-
-    def add(core: Values) -> None:
-        architecture = if_valid(core)
-        if architecture is None or core_of(architecture) in tried:
-            return
-        tried.add(core_of(architecture))
-        for ports in ALLOWED["axi_ports"]:
-            ported = core | {"axi_ports": ports, "clock_mhz": board.clock_mhz}
-            for kib in _spread(scratchpad_sizes(ported, board.chip)):
-                points[Architecture(**ported | {"scratchpad_kib": kib})] = None
-
+    """The board's own architecture, and others that fit. All have its clock, since a faster one wins."""
+    points = dict.fromkeys([board.architecture])
     for core in _usual_cores(board):
-        add(core)
-    for core in takewhile(lambda _: len(points) < DEFAULT_POINTS, _all_cores()):
-        add(core)
+        points |= dict.fromkeys(_variants(core, board))
+    for core in _all_cores():
+        if len(points) >= DEFAULT_POINTS:
+            break
+        points |= dict.fromkeys(_variants(core, board))
     return list(points)

@@ -6,6 +6,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,13 +18,13 @@ from accelc.compiler.explore.folder import SweepFolder, journal_key
 from accelc.compiler.explore.planning import code_digest
 from accelc.compiler.explore.points import Point, undominated
 from accelc.compiler.explore.results import Sweep
-from accelc.compiler.explore.space import core_of
 from accelc.compiler.explore.workload import Workload
 from accelc.compiler.graph_file import save_graph
 from accelc.compiler.schedule.network import Engines
+from accelc.compiler.schedule.plan import engine_shape
 from accelc.hw.architecture import Architecture
 
-LARGEST_BATCH = 16
+LARGEST_BATCH = 12
 LOG_SECONDS = 5
 """Between reports of progress, where they go to a file."""
 
@@ -50,11 +51,12 @@ class Sweeper:
         return journal_key(code_digest(), self._digests[workload], board, self.engines)
 
     def _unfinished(self, architectures: Sequence[Architecture]) -> list[Batch]:
+        """Batches of architectures between which the scheduler shares the most work."""
         alike = defaultdict(list)
-        for architecture in architectures:
+        for architecture in sorted(architectures, key=attrgetter("scratchpad_kib", "axi_ports", "clock_mhz")):
             for workload in self.workloads:
                 if self.key(workload, architecture) not in self.folder.results:
-                    alike[workload, core_of(architecture)].append(architecture)
+                    alike[workload, engine_shape(architecture)].append(architecture)
         return [
             Batch(workload, group[start : start + LARGEST_BATCH])
             for (workload, _), group in alike.items()
