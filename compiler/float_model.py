@@ -8,13 +8,14 @@ import onnx
 
 from accelc.compiler.frontend.dequantization import QUANTIZED_OPERATORS
 from accelc.compiler.frontend.folding import fold_constants
+from accelc.compiler.frontend.importer import read_source
 from accelc.compiler.frontend.model import InputPort
 from accelc.compiler.frontend.onnx_file import InputShapes, input_types, read_model
+from accelc.compiler.frontend.roles import reads_channels_last
 from accelc.compiler.frontend.tail import Session
 from accelc.errors import InputError
 from accelc.golden.graph import Array
 
-IMAGE_CHANNELS = (1, 3)
 BYTE_RANGES: dict[int, tuple[float, float]] = {
     onnx.TensorProto.UINT8: (0, 255),
     onnx.TensorProto.INT8: (-128, 127),
@@ -34,11 +35,18 @@ class FloatModel:
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
         elements = {name: kind.tensor_type.elem_type for name, kind in types.items()}
         self.byte_ranges = {name: BYTE_RANGES[kind] for name, kind in elements.items() if kind in BYTE_RANGES}
-        shapes = {
-            name: tuple(dim.dim_value for dim in kind.tensor_type.shape.dim) for name, kind in types.items()
-        }
-        self.ports = tuple(
-            InputPort(name, shape, name, _is_channels_last(shape)) for name, shape in shapes.items()
+        self._path, self._input_shapes = path, input_shapes
+
+    @cached_property
+    def ports(self) -> tuple[InputPort, ...]:
+        """Laid out as a build of the same file lays them out."""
+        try:
+            source, _ = read_source(self._path, self._input_shapes)
+        except InputError as error:
+            raise InputError(f"{self._path}: {error}") from error
+        return tuple(
+            InputPort(name, source.shapes[name], name, reads_channels_last(source, name))
+            for name in source.inputs
         )
 
     @cached_property
@@ -56,7 +64,3 @@ def _unrounded(model: onnx.ModelProto, input_shapes: InputShapes) -> onnx.ModelP
         return model
     source = fold_constants(model, input_shapes)
     return source.extract(source.nodes, source.inputs, source.outputs)
-
-
-def _is_channels_last(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 4 and shape[3] in IMAGE_CHANNELS and shape[1] not in IMAGE_CHANNELS

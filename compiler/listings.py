@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from accelc.compiler.accuracy import LayerAccuracy
 from accelc.compiler.chain import Part
 from accelc.compiler.program import Program
-from accelc.golden.graph import Activation, Array, Graph, Layer, Op, QuantizedGraph, Window
+from accelc.golden.graph import Activation, Array, Graph, Layer, Op, QuantizedGraph, Reduce, Window
 from accelc.golden.widths import WORD_BITS
 
 
@@ -58,6 +58,8 @@ def q_formats(fraction_bits: Array) -> str:
 
 def _operation(op: Op) -> str:
     words = [type(op).__name__]
+    if isinstance(op, Reduce):
+        words.append(op.kind)
     window = getattr(op, "window", None)
     if isinstance(window, Window):
         words.append(dimensions([axis.kernel for axis in window]))

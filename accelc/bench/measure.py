@@ -13,7 +13,7 @@ from accelc.bench import peak_memory
 from accelc.compiler.build import Build
 from accelc.compiler.chain import before_tail, run_chain
 from accelc.compiler.frontend.importer import read_source
-from accelc.compiler.frontend.partition import multiply_accumulates
+from accelc.compiler.frontend.roles import multiply_accumulates
 from accelc.errors import InputError
 from accelc.verifying import Verification, generated_input, verify
 

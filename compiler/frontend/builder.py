@@ -8,10 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from accelc.compiler.frontend.limits import check_size
+from accelc.compiler.frontend.limits import FINITE_CONSTANT, check_size
 from accelc.compiler.frontend.values import Tensor
 from accelc.errors import InputError
-from accelc.golden.graph import Activation, Add, Array, Conv, Depthwise, Layer, Op, Shape, Window
+from accelc.golden.graph import (
+    Activation,
+    Add,
+    Array,
+    Constant,
+    Conv,
+    Depthwise,
+    Layer,
+    Multiply,
+    Op,
+    Shape,
+    Window,
+)
 
 MAX_NAME_LENGTH = 48
 IDENTITY = Activation()
@@ -38,6 +50,10 @@ def readable(name: str) -> str:
     return re.sub(r"[^\w.]+", "_", name)[-MAX_NAME_LENGTH:].strip("_.")
 
 
+def power(exponent: float, floor: float = -np.inf) -> Activation:
+    return Activation("power", (exponent, 1.0, floor))
+
+
 def per_channel(values: ArrayLike, channels: int) -> Array:
     return np.broadcast_to(np.asarray(values, np.float32), channels).copy()
 
@@ -45,13 +61,20 @@ def per_channel(values: ArrayLike, channels: int) -> Array:
 class Builder:
     def __init__(self) -> None:
         self.ops: list[Op] = []
+        self.makers: dict[str, Op] = {}
+        self.tensors: dict[str, Tensor] = {}
+        """Those that an operation reads."""
         self.names = Names()
         self.label = ""
         """What new operations are named after."""
+        self.is_trailing = False
+        """Whether the CPU could do the present node's work after the last layer."""
         self.made: dict[Hashable, Tensor] = {}
         """Tensors that several nodes can share, by a description of their contents."""
 
-    def add(self, kind: type[Op], sources: Sequence[Tensor], shape: Sequence[int], **fields: Any) -> Tensor:
+    def add(
+        self, kind: type[Op], sources: Sequence[Tensor], shape: Sequence[int], /, **fields: Any
+    ) -> Tensor:
         shape = Shape(*map(int, shape))
         check_size(f"a tensor for {self.label!r}", shape)
         if issubclass(kind, Layer):
@@ -64,7 +87,30 @@ class Builder:
             )
         name = self.names.fresh(self.label)
         self.ops.append(kind(name=name, sources=tuple(s.name for s in sources), shape=shape, **fields))
+        self.makers[name] = self.ops[-1]
+        self.tensors.update({source.name: source for source in sources})
         return Tensor(name, shape)
+
+    def constant(self, values: Array) -> Tensor:
+        values = np.ascontiguousarray(values, np.float32)
+        FINITE_CONSTANT.require(np.isfinite(values).all())
+        return self.add(Constant, [], values.shape, values=values)
+
+    def unscaled(self, tensor: Tensor) -> tuple[Tensor, float]:
+        """Another tensor, and the positive number that this one is a multiple of it by."""
+        scale = 1.0
+        while isinstance(op := self.makers.get(tensor.name), Depthwise):
+            source, weight = self.tensors[op.sources[0]], float(op.weights.flat[0])
+            only_scales = (op.window, op.activation, op.shape) == (ONE_TAP, IDENTITY, source.shape)
+            if not only_scales or op.bias.any() or weight <= 0 or (op.weights != weight).any():
+                break
+            tensor, scale = source, scale * weight
+        return tensor, scale
+
+    def root_of(self, tensor: Tensor) -> Tensor | None:
+        """The tensor that this one is the square of."""
+        op = self.makers.get(tensor.name)
+        return self.tensors[op.sources[0]] if isinstance(op, Multiply) and len(set(op.sources)) == 1 else None
 
     def conv(
         self, source: Tensor, weights: Array, size: Sequence[int], window: Window, bias: ArrayLike = 0

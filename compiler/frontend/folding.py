@@ -9,6 +9,7 @@ import onnx
 from accelc.compiler.frontend.dequantization import Dequantizer
 from accelc.compiler.frontend.inference import MAX_SHAPE_VALUES, infer_types, invalid
 from accelc.compiler.frontend.limits import MAX_CONSTANT_BYTES, check_size
+from accelc.compiler.frontend.masks import SoftmaxRespeller
 from accelc.compiler.frontend.onnx_file import InputShapes, input_types, opsets_of
 from accelc.compiler.frontend.respelling import RESHAPES, Respeller
 from accelc.compiler.frontend.source import Node, Source
@@ -62,7 +63,9 @@ class Folder:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.computed_bytes = 0
-        self.rewriters = [kind(source, self.add, self.define) for kind in (Dequantizer, Respeller)]
+        self.rewriters = [
+            kind(source, self.add, self.define) for kind in (Dequantizer, Respeller, SoftmaxRespeller)
+        ]
 
     def declare(self, name: str, declared: onnx.TypeProto) -> None:
         self.source.types[name] = declared

@@ -6,8 +6,9 @@ from accelc.compiler.frontend.folding import fold_constants
 from accelc.compiler.frontend.host import check_cut, host_model, reasons
 from accelc.compiler.frontend.model import ImportedModel, OutputPort
 from accelc.compiler.frontend.onnx_file import InputShapes, read_model
-from accelc.compiler.frontend.partition import Cut, multiply_accumulates, partition
+from accelc.compiler.frontend.partition import Cut, partition
 from accelc.compiler.frontend.passes.editing import live_ops
+from accelc.compiler.frontend.roles import multiply_accumulates
 from accelc.compiler.frontend.source import Node, Source
 from accelc.errors import InputError
 from accelc.golden.graph import Graph

@@ -8,6 +8,7 @@ import numpy as np
 
 from accelc.errors import InputError
 from accelc.golden.graph import Array
+from accelc.hw.isa.common import SIZE_BITS
 
 FIRST_OPSET = 7
 MAX_FILE_BYTES = 256 << 20
@@ -19,7 +20,11 @@ MAX_VALUES = 1 << 26
 MAX_CONSTANT_BYTES = 512 << 20
 """In all constants that are computed from others."""
 MAX_SMALL_VALUES = 1024
-"""In a tensor that may be rearranged in any way: that takes a weight for each pair of values."""
+"""In a tensor that may become a vector: that takes a weight for each pair of values."""
+MAX_SIDE = (1 << SIZE_BITS) - 1
+"""Rows or columns of a map."""
+MAX_PATCHES = 16_384
+"""Evenly spaced boxes in one Gather."""
 MAX_TAIL_SHARE = 0.01
 """Of the multiply-accumulates, so that a small convolution that decodes boxes needs no program of its own."""
 
@@ -45,10 +50,20 @@ FLOAT_ARITHMETIC = Limit("arithmetic must be on floats")
 CONSTANT_PARAMETERS = Limit("weights, bounds, axes, indices and sizes must be constants")
 DENSE_WEIGHTS = Limit(f"a layer must need at most {MAX_VALUES:,} weights, zeros included")
 REARRANGEMENT = Limit(
-    f"a tensor of more than {MAX_SMALL_VALUES:,} values must keep its channels, rows and columns apart, "
-    "except in space-to-depth, depth-to-space and the flattening before a matrix product"
+    f"each step of a rearrangement must fit {MAX_SIDE:,} rows and columns, "
+    f"and read at most {MAX_PATCHES:,} evenly spaced boxes"
 )
-GENERAL_LIMITS = (STATIC_SHAPES, FLOAT_ARITHMETIC, CONSTANT_PARAMETERS, DENSE_WEIGHTS, REARRANGEMENT)
+FINITE_CONSTANT = Limit("a constant that differs between pixels must be finite, unless it masks a softmax")
+AFTER_LAST_LAYER = Limit("after the last layer, the CPU runs what 16 bits would hold poorly")
+GENERAL_LIMITS = (
+    STATIC_SHAPES,
+    FLOAT_ARITHMETIC,
+    CONSTANT_PARAMETERS,
+    FINITE_CONSTANT,
+    DENSE_WEIGHTS,
+    REARRANGEMENT,
+    AFTER_LAST_LAYER,
+)
 
 
 def check_size(what: str, shape: Sequence[int]) -> None:

@@ -1,7 +1,6 @@
 """Converts each node that the accelerator can run, and leaves the others to the CPU."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,60 +15,18 @@ from accelc.compiler.frontend.operators.arithmetic import multiply
 from accelc.compiler.frontend.operators.warp import grid_recipe
 from accelc.compiler.frontend.placement import settle
 from accelc.compiler.frontend.registry import Call
+from accelc.compiler.frontend.roles import reads_channels_last, trailing_nodes
 from accelc.compiler.frontend.source import Node, Source
 from accelc.compiler.frontend.traversal import postorder
 from accelc.compiler.frontend.values import Tensor, Value
-from accelc.golden.graph import Add, Depthwise
-
-# The nodes that a network is timed by. What follows the last of them may be left to the CPU.
-PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
-WINDOWED = frozenset({*PRODUCTS, *POOLS, "GridSample"})
-HEAVY = WINDOWED | {"Resize", "Upsample"}
-MAX_IMAGE_CHANNELS = 4
+from accelc.golden.graph import Add, Depthwise, Op
 
 KNOWN_OPERATOR = Limit("the accelerator has no such operator")
 FIRST_OUTPUT = Limit("indices, masks and running statistics must be unused")
 
 
-def made_channels_last(source: Source, name: str) -> bool:
-    """Whether a value's last axis holds its channels, judging by the nodes that lead to it."""
-    rank = len(source.shapes[name])
-    while node := source.producers.get(name):
-        if node.op_type == "Transpose":
-            return bool(node.attributes.get("perm", [])[-1:] == [1])
-        alike = [other for other in source.variables(node) if len(source.shapes.get(other, ())) == rank]
-        if node.op_type in WINDOWED or not alike:
-            return node.op_type == "MatMul"
-        name = alike[0]
-    return source.shapes[name][-1] <= MAX_IMAGE_CHANNELS < source.shapes[name][1]
-
-
-def reads_channels_last(source: Source, name: str, readers: dict[str, list[Node]]) -> bool:
-    """Whether an input's last axis holds its channels, judging by the first layers that read it."""
-    shape = source.shapes[name]
-    if len(shape) == 2:
-        return shape[0] > 1 and any(
-            node.op_type in ("Gemm", "MatMul")
-            and node.inputs[0] == name
-            and not node.attributes.get("transA")
-            for node in readers[name]
-        )
-    if len(shape) < 3 or shape[0] > 1:
-        return False
-
-    def alike(value: str) -> list[str]:
-        nodes = [node for node in readers[value] if node.op_type not in (*WINDOWED, "Transpose")]
-        return [
-            out for node in nodes for out in node.outputs if len(source.shapes.get(out, ())) == len(shape)
-        ]
-
-    for node in (node for value in reversed(postorder([name], alike)) for node in readers[value]):
-        if node.op_type == "Transpose":
-            return bool(node.attributes.get("perm", [])[1:2] == [len(shape) - 1])
-        if node.op_type in WINDOWED:
-            return node.op_type == "MatMul"
-    return made_channels_last(source, name)
+def fuses(op: Op) -> bool:
+    return isinstance(op, Add) or (isinstance(op, Depthwise) and op.window == ONE_TAP)
 
 
 class Lowering:
@@ -89,10 +46,7 @@ class Lowering:
         self.cheap: set[Node] = set()
         """Nodes that only rename values, or that became layers of the kind that fuse."""
         self.spellings = find_spellings(source)
-        self.readers: dict[str, list[Node]] = defaultdict(list)
-        for node in source.nodes:
-            for name in node.needs:
-                self.readers[name].append(node)
+        self.trailing = trailing_nodes(source)
         self.inputs = () if self.is_later else tuple(map(self.add_input, source.inputs))
         for name in source.inputs if self.is_later else ():
             self.receive(name)
@@ -105,7 +59,7 @@ class Lowering:
     def add_input(self, name: str) -> InputPort:
         shape = self.source.shapes[name]
         tensor = self.builder.names.fresh(readable(name) or "input")
-        port = InputPort(name, shape, tensor, reads_channels_last(self.whole, name, self.readers))
+        port = InputPort(name, shape, tensor, reads_channels_last(self.whole, name))
         value = Value(Tensor(tensor, port.image_shape), shape)
         if port.channels_last:
             value = value.reshaped((shape[-1], math.prod(shape[:-1]))).transposed((1, 0)).reshaped(shape)
@@ -132,6 +86,7 @@ class Lowering:
         if not all(name in self.values for name in self.operands(node)):
             return False
         self.builder.label = readable(node.proto.name) or readable(f"{node.op_type}_{node.outputs[0]}")
+        self.builder.is_trailing = node in self.trailing
         before = len(self.builder.ops)
         try:
             with np.errstate(all="ignore"):
@@ -141,10 +96,7 @@ class Lowering:
             return False
         self.values.update(results)
         self.converted.add(node)
-        added = self.builder.ops[before:]
-        fusing = all(
-            isinstance(op, Add) or (isinstance(op, Depthwise) and op.window == ONE_TAP) for op in added
-        )
+        fusing = all(map(fuses, self.builder.ops[before:]))
         if fusing and node.op_type != "Concat" and all(value.is_whole for value in results.values()):
             self.cheap.add(node)
         return True
@@ -154,6 +106,7 @@ class Lowering:
         if name not in self.values:
             return False
         self.builder.label = readable(name) or "output"
+        self.builder.is_trailing = self.source.producers.get(name) in self.trailing
         try:
             self.values[name] = settle(self.builder, self.values[name])
         except Unsupported as refusal:
@@ -169,7 +122,7 @@ class Lowering:
             return {node.outputs[0]: multiply(self.builder, activated, np.array(scale))}
         KNOWN_OPERATOR.require(node.op_type in OPERATORS)
         operator = OPERATORS[node.op_type]
-        used = [name for name in node.outputs if self.readers.get(name) or name in source.outputs]
+        used = [name for name in node.outputs if source.readers.get(name) or name in source.outputs]
         STATIC_SHAPES.require(
             all(0 not in source.shapes.get(name, (0,)) for name in (node.outputs[0], *used))
         )

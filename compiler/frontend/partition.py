@@ -4,15 +4,16 @@ Each round takes what is left of the model. The CPU computes whatever it must th
 then one program runs every layer that this makes possible, so no other cut has fewer programs.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from accelc.compiler.frontend.limits import MAX_PROGRAMS, MAX_TAIL_SHARE
-from accelc.compiler.frontend.lowering import HEAVY, PRODUCTS, Lowering
+from accelc.compiler.frontend.lowering import Lowering
+from accelc.compiler.frontend.roles import is_heavy, is_layer, multiply_accumulates
 from accelc.compiler.frontend.source import Node, Source
 from accelc.compiler.frontend.traversal import postorder
 from accelc.errors import InputError
+from accelc.golden.graph import Move
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,20 +25,6 @@ class Cut:
     """The ONNX values that the program returns."""
     rest: Source
     """What is left after it. Its inputs are all the values that must be kept."""
-
-
-def multiply_accumulates(source: Source, nodes: Iterable[Node]) -> int:
-    total = 0
-    for node in nodes:
-        names = (*node.inputs[:2], *node.outputs[:1])
-        if node.op_type not in PRODUCTS or not all(name in source.shapes for name in names):
-            continue
-        first, second, result = (source.shapes[name] for name in names)
-        if node.op_type.startswith("Conv"):
-            total += math.prod(result if node.op_type == "Conv" else first) * math.prod(second[1:])
-        else:
-            total += math.prod(result) * first[0 if node.attributes.get("transA") else -1]
-    return total
 
 
 def partition(source: Source) -> tuple[list[Cut], dict[Node, str]]:
@@ -129,18 +116,26 @@ def convert_with_handed_operands(lowering: Lowering, node: Node) -> bool:
     return False
 
 
-def is_heavy(source: Source, node: Node) -> bool:
-    is_global_pool = node.op_type == "ReduceMean" and len(source.shapes.get(node.inputs[0], ())) == 4
-    return is_global_pool or node.op_type in HEAVY
-
-
 def worth_holding(lowering: Lowering) -> set[str]:
     """Where the CPU works anyway, it also takes what would cost the accelerator layers of its own."""
     source = lowering.source
     converted = [node for node in source.nodes if node in lowering.converted]
-    heavy = [node for node in converted if is_heavy(source, node)]
-    held = {name for node in lowering.ancestors(heavy) for name in node.outputs}
+    layers = [node for node in converted if is_layer(source, node)]
+    held = {name for node in lowering.ancestors(layers) for name in node.outputs}
     for node in converted:
         if node in lowering.cheap and held.issuperset(lowering.operands(node)):
             held.update(node.outputs)
-    return held
+    return held - joined_by_moves(lowering, converted)
+
+
+def joined_by_moves(lowering: Lowering, nodes: list[Node]) -> set[str]:
+    """Values that a Gather joined, and parts of them. The CPU reads the pieces, which are in DDR anyway."""
+    names: set[str] = set()
+    for node in nodes:
+        made = [name for name in node.outputs if name in lowering.values]
+        if node.op_type == "Concat":
+            makers = (lowering.builder.makers.get(lowering.values[name].tensor.name) for name in made)
+            names.update(made if any(isinstance(maker, Move) for maker in makers) else ())
+        elif node.op_type in ("Split", "Slice") and node.inputs[0] in names:
+            names.update(made)
+    return names

@@ -1,19 +1,21 @@
 """Rows or columns that repeat or run backwards, as after nearest resizing and edge or mirror padding."""
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
-from accelc.compiler.frontend.constant_maps import constant_map, upsample
 from accelc.compiler.frontend.selection import copy_through
 from accelc.compiler.frontend.values import Tensor
-from accelc.golden.graph import Array, Axis, Multiply, Warp, Window
+from accelc.compiler.frontend.words import patches, pick_pixels
+from accelc.golden.graph import Array, Axis, Multiply, Upsample, Warp, Window
 
 ROWS, COLUMNS = 1, 2
 MAX_REPEAT = 8
-MAX_RUNS = 3
+MAX_RUNS = 24
+"""Evenly spaced stretches of lines that a Gather takes. More cost too many instructions."""
 # The smallest share of a wanted line in a linear sample that is still scaled back up to that line.
 MIN_SHARE = 0.2
 
@@ -24,6 +26,12 @@ class Walk(NamedTuple):
     repeat: int
     step: int
     start: int
+
+
+def upsample(builder: Builder, source: Tensor, size: Sequence[int]) -> Tensor:
+    if tuple(size) == source.shape[1:]:
+        return source
+    return builder.add(Upsample, [source], (source.shape.channels, *size))
 
 
 def fit_walk(line: Array, size: int) -> Walk | None:
@@ -55,11 +63,15 @@ def shift(builder: Builder, source: Tensor, axis: int, length: int, start: int, 
     return copy_through(builder, source, resized(source, axis, length), window)
 
 
+def stays_inside(walk: Walk, size: int, length: int) -> bool:
+    return walk.step > 0 and walk.start >= 0 and walk.start + walk.step * (length - 1) < size * walk.repeat
+
+
 def follow(builder: Builder, source: Tensor, axis: int, length: int, walk: Walk) -> Tensor:
-    source = upsample(builder, source, resized(source, axis, source.shape[axis] * walk.repeat))
-    if walk.step > 0 and walk.start >= 0 and walk.start + walk.step * (length - 1) < source.shape[axis]:
-        return shift(builder, source, axis, length, walk.start, walk.step)
-    return sample(builder, source, axis, length, walk.start, walk.step)
+    size = source.shape[axis]
+    source = upsample(builder, source, resized(source, axis, size * walk.repeat))
+    read = shift if stays_inside(walk, size, length) else sample
+    return read(builder, source, axis, length, walk.start, walk.step)
 
 
 def sample(builder: Builder, source: Tensor, axis: int, length: int, start: float, step: float) -> Tensor:
@@ -70,8 +82,8 @@ def sample(builder: Builder, source: Tensor, axis: int, length: int, start: floa
 
 
 def scale_lines(builder: Builder, source: Tensor, axis: int, factors: Array) -> Tensor:
-    planes = np.broadcast_to(factors[:, None] if axis == ROWS else factors, source.shape)
-    return builder.add(Multiply, [source, constant_map(builder, source, planes)], source.shape)
+    planes = factors.reshape((1, -1, 1) if axis == ROWS else (1, 1, -1))
+    return builder.add(Multiply, [source, builder.constant(planes)], source.shape)
 
 
 def comb(builder: Builder, source: Tensor, axis: int, line: Array) -> Tensor | None:
@@ -98,18 +110,6 @@ def comb(builder: Builder, source: Tensor, axis: int, line: Array) -> Tensor | N
     return reduce(builder.sum, halves)
 
 
-def runs_of(line: Array) -> list[tuple[int, int]]:
-    """The start and end of each stretch that has one step."""
-    runs: list[tuple[int, int]] = []
-    start, steps = 0, np.diff(line)
-    while start < len(line) and len(runs) <= MAX_RUNS:
-        turns = np.flatnonzero(steps[start:] != steps[start : start + 1])
-        end = start + int(turns[0]) + 1 if turns.size else len(line)
-        runs.append((start, end))
-        start = end
-    return runs
-
-
 def repeats_evenly(line: Array, size: int) -> bool:
     return np.array_equal(line, np.arange(size).repeat(len(line) // size))
 
@@ -118,17 +118,10 @@ def resample_axis(builder: Builder, source: Tensor, axis: int, line: Array) -> T
     size, length = source.shape[axis], len(line)
     if repeats_evenly(line, size):
         return upsample(builder, source, resized(source, axis, length))
-    if walk := fit_walk(line, size):
-        return follow(builder, source, axis, length, walk)
-    runs = runs_of(line)
-    if len(runs) > MAX_RUNS:
-        return comb(builder, source, axis, line)
-    placed = []
-    for start, end in runs:
-        step = int(line[start + 1] - line[start]) if end - start > 1 else 1
-        piece = follow(builder, source, axis, end - start, Walk(1, step, int(line[start])))
-        placed.append(shift(builder, piece, axis, length, -start))
-    return reduce(builder.sum, placed)
+    walk = fit_walk(line, size)
+    if not (walk and stays_inside(walk, size, length)) and patches(line) <= MAX_RUNS:
+        return pick_pixels(builder, [source], source.pixels().take(line, axis - 1))
+    return follow(builder, source, axis, length, walk) if walk else comb(builder, source, axis, line)
 
 
 def resample(builder: Builder, source: Tensor, rows: Array, columns: Array) -> Tensor | None:

@@ -7,7 +7,10 @@ import numpy as np
 from accelc.compiler.frontend.builder import Builder
 from accelc.compiler.frontend.limits import zero_weights
 from accelc.compiler.frontend.values import FILLED, Tensor
-from accelc.golden.graph import Array, Axis, Shape, Slice, Window
+from accelc.golden.graph import Array, Axis, Concat, Shape, Slice, Window
+from accelc.golden.widths import BLOCK
+
+MAX_SLICES = 16
 
 
 class Lines(NamedTuple):
@@ -61,9 +64,24 @@ def select(builder: Builder, source: Tensor, lines: Lines) -> Tensor | None:
         if count < source.shape.channels:
             source = builder.add(Slice, [source], (count, *source.shape[1:]), start=start)
         return copy_through(builder, source, size, window)
+    if (
+        window == Window()
+        and size == source.shape[1:]
+        and (joined := join_blocks(builder, source, lines.channels))
+    ):
+        return joined
     weights = zero_weights(count, source.shape.channels, window.rows.kernel, window.columns.kernel)
     weights[used, lines.channels[used], rows[1], columns[1]] = 1
     return builder.conv(source, weights, size, window)
+
+
+def join_blocks(builder: Builder, source: Tensor, channels: Array) -> Tensor | None:
+    """A few runs of whole blocks, such as the values of each attention head, are only addressing."""
+    runs = np.split(channels, np.flatnonzero(np.diff(channels) != 1) + 1)
+    if len(runs) > MAX_SLICES or any(run[0] % BLOCK or len(run) % BLOCK for run in runs):
+        return None
+    slices = [builder.add(Slice, [source], (len(run), *source.shape[1:]), start=int(run[0])) for run in runs]
+    return builder.add(Concat, slices, (len(channels), *source.shape[1:]))
 
 
 def copy_through(builder: Builder, source: Tensor, size: tuple[int, ...], window: Window) -> Tensor:

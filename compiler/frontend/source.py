@@ -1,5 +1,6 @@
 """The ONNX model after constant folding: its nodes, and what is known of each value."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +13,8 @@ from accelc.compiler.frontend.model import Dimensions
 from accelc.compiler.frontend.onnx_file import all_nodes, subgraphs
 from accelc.golden.graph import Array
 
+ONE_AXIS_SOFTMAX_OPSET = 13
+"""Before it, a softmax took its axis and all later ones together."""
 FLOAT_TYPES = (
     onnx.TensorProto.FLOAT,
     onnx.TensorProto.FLOAT16,
@@ -61,6 +64,15 @@ class Source:
     shapes: dict[str, Dimensions] = field(default_factory=dict)
     """Only where every size is known."""
 
+    @cached_property
+    def readers(self) -> dict[str, list[Node]]:
+        """Only for a source that has all its nodes."""
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for name in node.needs:
+                readers[name].append(node)
+        return readers
+
     def element_type(self, name: str) -> int:
         return self.types[name].tensor_type.elem_type if name in self.types else onnx.TensorProto.UNDEFINED
 
@@ -72,6 +84,11 @@ class Source:
 
     def makers(self, names: Iterable[str]) -> list[Node]:
         return [self.producers[name] for name in names if name in self.producers]
+
+    def softmax_axes(self, node: Node) -> range:
+        rank, is_old = len(self.shapes[node.inputs[0]]), self.opsets[""] < ONE_AXIS_SOFTMAX_OPSET
+        first = node.attributes.get("axis", 1 if is_old else -1) % max(rank, 1)
+        return range(first, rank if is_old else first + 1)
 
     def remainder(self, nodes: list[Node], inputs: Iterable[str]) -> "Source":
         """The same outputs, from these nodes and values."""

@@ -14,6 +14,38 @@ FILLED = -1
 """The position of padding, which is in no tensor."""
 
 
+def first_run(line: Array) -> int:
+    """How many numbers at the start of a line are evenly spaced."""
+    steps = np.diff(line)
+    bent = steps != steps[:1]
+    return int(bent.argmax()) + 1 if bent.any() else len(line)
+
+
+def steps_to(positions: Array) -> tuple[Step, ...] | None:
+    """The steps that put the numbers from 0 up in this order, if a reshape and a transpose can."""
+    line, sizes, strides = positions.ravel(), [], []
+    while len(line) > 1:
+        sizes.append(first_run(line))
+        strides.append(line[1] - line[0])
+        if len(line) % sizes[-1]:
+            return None
+        line = line[:: sizes[-1]]
+    order = np.argsort(strides[::-1])[::-1]
+    step = tuple(sizes[::-1][axis] for axis in order), tuple(np.argsort(order).tolist())
+    steps = (step,) if len(sizes) > 1 else ()
+    rebuilt = rearrange(np.arange(positions.size, dtype=np.int32), steps, positions.shape)
+    return steps if np.array_equal(rebuilt, positions) else None
+
+
+def without_repeats(array: Array) -> Array:
+    """The smallest array that broadcasts to this one."""
+    for axis in range(array.ndim):
+        first, last = (array[(slice(None),) * axis + (part,)] for part in (slice(1), slice(-1, None)))
+        if not array.strides[axis] or (np.array_equal(first, last) and (array == first).all()):
+            array = first
+    return array
+
+
 @dataclass(frozen=True)
 class Tensor:
     name: str
@@ -25,6 +57,13 @@ class Tensor:
 
     def positions(self) -> Array:
         return np.arange(self.size, dtype=np.int32).reshape(self.shape)
+
+    @property
+    def area(self) -> int:
+        return self.shape.height * self.shape.width
+
+    def pixels(self) -> Array:
+        return np.arange(self.area, dtype=np.int32).reshape(self.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +88,13 @@ class Value:
     def is_padded(self) -> bool:
         return self.picks is not None and bool(self.picks.min() == FILLED)
 
+    @property
+    def repeats_its_tensor(self) -> bool:
+        """Whether it is a broadcast of all of its tensor, so that a function can be applied before that."""
+        if self.picks is None or self.size <= self.tensor.size:
+            return False
+        return np.array_equal(np.sort(without_repeats(self.picks), None), self.tensor.positions().ravel())
+
     def positions(self) -> Array:
         if self.picks is not None:
             return self.picks
@@ -61,6 +107,16 @@ class Value:
         ):
             return Value(self.tensor, positions.shape)
         return Value(self.tensor, positions.shape, picks=positions, fill=self.fill)
+
+    def as_whole(self) -> "Value | None":
+        """The same value by steps, if it has each position once, in an order that steps can give."""
+        if self.picks is None:
+            return self
+        steps = steps_to(self.picks) if self.size == self.tensor.size else None
+        return None if steps is None else Value(self.tensor, self.shape, steps)
+
+    def part(self, axis: int, start: int, end: int) -> "Value":
+        return self.picking(self.positions()[(slice(None),) * axis + (slice(start, end),)])
 
     def reshaped(self, shape: Sequence[int]) -> Self:
         picks = None if self.picks is None else self.picks.reshape(shape)

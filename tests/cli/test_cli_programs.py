@@ -15,7 +15,7 @@ def chain(tmp_path_factory):
     net = Net()
     first = net.op("Relu", net.conv(net.op("Sin", net.input(1, 3, 12, 16)), 8, 3))
     x = net.conv(net.op("LRN", first, size=3, alpha=0.5, name="local"), 8, 3)
-    x = net.op("InstanceNormalization", x, np.ones(8), np.zeros(8))
+    x = net.op("Erf", x)
     features = net.op("Add", net.conv(net.op("Relu", x), 8, 3), first)
     scores = net.op("Softmax", net.dense(net.op("GlobalAveragePool", features), 5))
     folder = tmp_path_factory.mktemp("chain")
@@ -27,7 +27,7 @@ def chain(tmp_path_factory):
 def test_the_report_lists_each_cpu_operator_with_its_cost(chain):
     _, build, report = chain
     assert report["programs"] == 3 and report["sqnr_db"] > 45 and report["sqnr_reference"] == "onnxruntime"
-    assert report["host_ops"] == ["Sin", "LRN", "InstanceNormalization", "Softmax"]
+    assert report["host_ops"] == ["Sin", "LRN", "Erf", "Softmax"]
     costs = report["host_costs"]
     assert [(cost["after_program"], cost["values_in"]) for cost in costs] == [
         (0, 576),
@@ -35,7 +35,8 @@ def test_the_report_lists_each_cpu_operator_with_its_cost(chain):
         (2, 1536),
         (3, 5),
     ]
-    assert all(cost["measured_ms"] > 0 and "no such operator" in cost["reason"] for cost in costs)
+    assert all(cost["measured_ms"] > 0 and cost["reason"] for cost in costs)
+    assert all("no such operator" in cost["reason"] for cost in costs[:-1])
     assert "Program 3:" in (build / "schedule.txt").read_text()
     assert "Program 3:" in next((build.parent / "stages").glob("*-quantize.txt")).read_text()
 
@@ -92,14 +93,14 @@ def test_verify_checks_every_program_and_sums_their_cycles(chain, tmp_path):
     assert result.exit_code == 1 and "of program 2" in result.stderr and "without the CPU's" in result.stdout
 
 
-@pytest.mark.parametrize("op_type", ["Reciprocal", "Sqrt"])
-def test_a_value_from_the_cpu_that_does_not_fit_is_counted(op_type):
+@pytest.mark.parametrize(("op_type", "odd"), [("Tan", 1.57), ("Acosh", 0.5)])
+def test_a_value_from_the_cpu_that_does_not_fit_is_counted(op_type, odd):
     net = Net()
     x = net.op("Conv", net.input(1, 1, 4, 4), np.ones((1, 1, 1, 1)))
     output = net.conv(net.op(op_type, x), 4)
     net.save("model.onnx", output)
-    np.save("usual.npy", np.random.default_rng(0).uniform(1, 2, (16, 1, 4, 4)).astype("f"))
-    np.save("odd.npy", np.full((1, 1, 4, 4), -0.001, "f"))
+    np.save("usual.npy", np.random.default_rng(0).uniform(1.1, 1.3, (16, 1, 4, 4)).astype("f"))
+    np.save("odd.npy", np.full((1, 1, 4, 4), odd, "f"))
     succeeds(*compiling("model.onnx", "build", "--calib", "usual.npy"))
     assert succeeds("run", "build", "odd.npy", "-o", "out.npz")["saturations"] >= 16
     assert np.isfinite(np.load("out.npz")[output]).all()

@@ -9,6 +9,7 @@ from accelc.compiler.frontend.importer import import_onnx
 from accelc.compiler.frontend.passes import PASSES
 from accelc.compiler.frontend.tail import run_tail
 from accelc.compiler.quantize import quantize
+from accelc.compiler.quantize.trial import Sqnr
 from accelc.golden.graph import Concat, Depthwise, Slice
 from accelc.golden.model import evaluate, to_real, to_words
 from accelc.golden.reference import evaluate_float
@@ -72,6 +73,12 @@ def run_golden(model, feeds, calibration):
     words = {name: to_words(values, bits[name])[0] for name, values in graph_inputs(model, feeds).items()}
     tensors = evaluate(graph, words).tensors
     return finish(model, {name: to_real(tensors[name], bits[name]) for name in graph.outputs}, feeds)
+
+
+def sqnr_db(expected, found):
+    ratio = Sqnr()
+    ratio.add(expected, found)
+    return ratio.db
 
 
 def assert_close(actual, expected, tolerance=1e-4):

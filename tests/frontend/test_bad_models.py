@@ -81,7 +81,7 @@ def test_what_cannot_run_is_named(refusal, middle, words):
 @pytest.mark.parametrize(
     ("only", "words"),
     [
-        (lambda net, x: net.op("Softmax", x, name="odd one"), "Softmax node 'odd one'"),
+        (lambda net, x: net.op("Erf", x, name="odd one"), "Erf node 'odd one'"),
         (lambda net, x: net.op("Resize", x, "", [1.0, 1, 2, 2], mode="cubic"), "`mode` must be"),
         (lambda net, x: net.op("Div", x, net.op("Sigmoid", net.op("Neg", x))), "divisor must be a constant"),
         (

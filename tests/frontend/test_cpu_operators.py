@@ -51,8 +51,8 @@ def stem(net, side=8):
     ("op_type", "operands", "attributes"),
     [
         ("LRN", [], {"size": 3}),
-        ("InstanceNormalization", [np.ones(8), np.ones(8)], {}),
-        ("Softmax", [], {"axis": 1}),
+        ("Hardmax", [], {"axis": 1}),
+        ("Pow", [np.arange(1.0, 9)], {}),
         ("Erf", [], {}),
         ("Resize", ["", [1.0, 1, 2, 2]], {"mode": "cubic"}),
         ("Gelu", [], {"domain": "com.microsoft"}),
@@ -110,8 +110,8 @@ def test_channels_last_values_keep_their_layout(cut):
 
     net = Net()
     x = layer(net.input(1, 16, 16, 3))
-    programs = cut(net, net.op("Add", layer(net.op("Softmax", x)), x))
-    assert host_ops(programs) == [(), ("Softmax",)] and kinds(programs[1]) == {"Conv": 1, "Add": 1}
+    programs = cut(net, net.op("Add", layer(net.op("Erf", x)), x))
+    assert host_ops(programs) == [(), ("Erf",)] and kinds(programs[1]) == {"Conv": 1, "Add": 1}
 
 
 def test_integers_and_sequences_stay_on_the_cpu(cut):
@@ -127,18 +127,17 @@ def test_integers_and_sequences_stay_on_the_cpu(cut):
 
 def test_a_layer_whose_input_lies_badly_stays_on_the_accelerator(cut):
     net = Net()
-    programs = cut(net, net.conv(net.op("Reshape", stem(net, 18), [1, 6, 16, 27]), 4, 3))
+    programs = cut(net, net.conv(net.op("Reshape", stem(net, 96), [1, 6, 128, 96]), 4, 3))
     assert host_ops(programs) == [(), ()] and "the CPU lays out its input" in programs[1].host_reasons[0]
     net = Net()
-    x = net.op("Reshape", net.op("Relu", net.input(1, 8, 18, 18)), [1, 6, 16, 27])
+    x = net.op("Reshape", net.op("Relu", net.input(1, 8, 96, 96)), [1, 6, 128, 96])
     assert host_ops(cut(net, net.conv(x, 4, 3))) == [("Relu", "Reshape")]
 
 
 def test_a_large_product_that_the_accelerator_lacks_runs_on_the_cpu(cut):
     net = Net()
-    x = net.op("Reshape", stem(net), [1, 8, 64])
-    gram = net.op("MatMul", x, net.op("Transpose", x, perm=[0, 2, 1]))
-    assert host_ops(cut(net, gram)) == [("MatMul",)]
+    x = net.op("Reshape", stem(net), [8, 8, 8])
+    assert host_ops(cut(net, net.op("Einsum", x, x, equation="iij,jkl->ikl"))) == [("Einsum",)]
 
 
 @pytest.mark.parametrize("seed", range(20))

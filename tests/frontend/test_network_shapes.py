@@ -97,7 +97,7 @@ def test_a_model_that_normalizes_its_image_still_reads_pixel_pairs(path, spellin
 @pytest.mark.parametrize("strides", [(8, 8), (4, 2), (6, 5), (1, 4)])
 def test_a_large_stride_is_interleaved_factor_by_factor(path, strides):
     net = Net()
-    x = net.op("ConvTranspose", net.input(1, 3, 3, 4), net.weights(3, 8, *strides), strides=strides)
+    x = net.op("ConvTranspose", net.input(1, 3, 17, 18), net.weights(3, 8, *strides), strides=strides)
     size = np.prod(net.shape(x))
     model = checked(net.save(path, net.conv(x, 24, 3)))
     assert max(np.prod(op.shape) for op in model.graph.ops if isinstance(op, Multiply)) <= 5 * size
@@ -154,4 +154,4 @@ def test_attention_heads_split_from_a_flattened_map_are_choices_of_channels(path
     net = Net()
     heads = net.op("Reshape", net.conv(net.input(1, 3, 6, 6), 128), [1, 2, 64, 36])
     parts = net.op("Split", heads, [16, 16, 32], axis=2, outputs=3)
-    assert kinds(checked(net.save(path, *parts))) == {"Conv": 4}
+    assert kinds(checked(net.save(path, *parts))) == {"Conv": 1, "Slice": 6, "Concat": 3}

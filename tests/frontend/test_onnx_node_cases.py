@@ -9,7 +9,9 @@ from accelc.compiler.frontend.operators import OPERATORS
 
 # Volumes, training, empty tensors, second outputs, and what the operator table rules out.
 BEYOND_THE_TABLE = re.compile(
-    "_3d|_4d|matmul_bcast|training|empty|zero_size|allowzero|out_of_bounds|mask|argmax"
+    "(conv|convtranspose|pool)_3d|pow|large_number|l2normalization_axis_0|layer_normalization|where"
+    "|attention.*(past|qk_matmul|nonpad|cache|window|nan_robustness|padded)|einsum_batch_diagonal"
+    "|training|empty|zero_size|allowzero|out_of_bounds|mask|argmax"
     "|cast_|castlike|gridsample|cubic|antialias|1d_dilations_same|downsample_scales_linear_align_corners"
 )
 

@@ -7,7 +7,6 @@ from functools import reduce
 import numpy as np
 
 from accelc.compiler.frontend.builder import RELU, Builder
-from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT
 from accelc.compiler.frontend.operators.arithmetic import Operand, add, multiply, operands
 from accelc.compiler.frontend.placement import settle
 from accelc.compiler.frontend.registry import Call, converts
@@ -17,10 +16,12 @@ from accelc.golden.graph import Activation
 FUSED = "the activation of the layer before, or a 1×1 Depthwise"
 # Exporters write the largest float for a missing bound.
 UNBOUNDED = 1e37
+ABSOLUTE = Activation("leaky_relu", (-1.0,))
 
 
 def apply(builder: Builder, x: Value, activation: Activation) -> Value:
-    x = settle(builder, x)
+    if not x.repeats_its_tensor:
+        x = settle(builder, x)
     return x.over(builder.pointwise(x.tensor, activation=activation))
 
 
@@ -76,13 +77,12 @@ def swish(call: Call, *, alpha: float = 1) -> Value:
 
 @converts("Abs", becomes=FUSED)
 def absolute(call: Call) -> Value:
-    return apply(call.builder, call.value(), Activation("leaky_relu", (-1.0,)))
+    return apply(call.builder, call.value(), ABSOLUTE)
 
 
 @converts(
     "PRelu",
     becomes="leaky ReLU for one slope, otherwise an Add of the input and its ReLU",
-    limits=(SIMPLE_CONSTANT,),
 )
 def prelu(call: Call) -> Value:
     builder, x, slope = call.builder, settle(call.builder, call.value()), call.constant(1)
@@ -104,7 +104,6 @@ def extreme(builder: Builder, x: Value, other: Operand, sign: int) -> Value:
     "Max",
     "Min",
     becomes="Clip for one constant, otherwise an Add of one operand and the ReLU of the difference",
-    limits=(SIMPLE_CONSTANT,),
 )
 def max_or_min(call: Call) -> Value:
     x, others = operands(call)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
-from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT
-from accelc.compiler.frontend.limits import Limit, zero_weights
+from accelc.compiler.frontend.limits import MAX_SIDE, Limit, zero_weights
 from accelc.compiler.frontend.operators.phases import conv_by_phases, interleaved
 from accelc.compiler.frontend.operators.windows import (
     AUTO_PADS,
@@ -14,7 +13,14 @@ from accelc.compiler.frontend.operators.windows import (
     sliding_axes,
     window_of,
 )
-from accelc.compiler.frontend.placement import arrange, image_shape, unfold
+from accelc.compiler.frontend.placement import (
+    arrange,
+    has_channels,
+    image_shape,
+    in_channels,
+    unfold,
+    with_new_channels,
+)
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.values import Tensor, Value
 from accelc.golden.graph import Array, Axis, Depthwise, Shape, Window
@@ -84,14 +90,23 @@ def conv(
 
 def convolve(builder: Builder, x: Value, weights: Array, bias: Array, made: Shape, window: Window) -> Value:
     given = image_shape(x.shape)
-    if given[1:] == made[1:] and x.is_whole:
-        if window == Window() and not x.steps and x.tensor.shape.channels == given.channels:
-            # Each pixel is on its own, so a map that was flattened can keep its rows.
-            given, made = x.tensor.shape, x.tensor.shape._replace(channels=made.channels)
-        elif weights.shape[1] == given.channels and (
-            result := conv_by_phases(builder, x, weights, bias, window)
-        ):
-            return result
+    if (
+        given[1:] == made[1:]
+        and window == Window()
+        and (x.shape[0] > 1 or given.width > MAX_SIDE or has_channels(x, [1]))
+    ):
+        # Each pixel is on its own, so the pixels of a flattened map or of a batch may lie in any order.
+        x = in_channels(builder, x, [1])
+        result = grouped_conv(
+            builder, x.tensor, weights, bias, x.tensor.shape._replace(channels=len(weights)), window
+        )
+        return with_new_channels(x, [1], result)
+    if (
+        given[1:] == made[1:]
+        and weights.shape[1] == given.channels
+        and (phased := conv_by_phases(builder, x, weights, bias, window))
+    ):
+        return phased
     return Value(grouped_conv(builder, arrange(builder, x, given), weights, bias, made, window), made)
 
 
@@ -121,7 +136,7 @@ def phase_taps(kernel: int, stride: int, dilation: int, pad: int) -> tuple[Axis,
 @converts(
     "ConvTranspose",
     becomes="a Conv for all phases of the stride together, then as DepthToSpace",
-    limits=(PLANAR, MATCHING_WEIGHTS, PLAIN_SAME, SIMPLE_CONSTANT),
+    limits=(PLANAR, MATCHING_WEIGHTS, PLAIN_SAME),
     choices=AUTO_PADS,
 )
 def conv_transpose(

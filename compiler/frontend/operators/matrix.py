@@ -1,17 +1,21 @@
-"""Products with a constant matrix."""
+"""Matrix products."""
 
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
 from accelc.compiler.frontend.gather import whole_map
-from accelc.compiler.frontend.limits import Limit, zero_weights
-from accelc.compiler.frontend.operators.arithmetic import Operand, add
-from accelc.compiler.frontend.placement import arrange, settle
+from accelc.compiler.frontend.limits import zero_weights
+from accelc.compiler.frontend.operators.arithmetic import Operand, add, multiply
+from accelc.compiler.frontend.operators.products import batched_product, reshaped, swapped, transposed
+from accelc.compiler.frontend.placement import in_channels, settle, with_new_channels
 from accelc.compiler.frontend.registry import Call, converts
+from accelc.compiler.frontend.respelling import RESHAPES
 from accelc.compiler.frontend.values import FILLED, Value
-from accelc.golden.graph import Array, Shape
+from accelc.golden.graph import Array
+from accelc.golden.widths import MAX_PRODUCT_TERMS
 
-ONE_MATRIX = Limit("one factor must be a constant vector or matrix")
+ON_SCORES = ("Add", "Sub", "Mul", "Div", "Where", "Cast", *RESHAPES)
+MAX_STEPS_TO_SOFTMAX = 8
 # Reading a crop where it lies may cost this many times the weights.
 MAX_GROWTH = 4
 
@@ -31,45 +35,57 @@ def times_matrix(builder: Builder, x: Value, matrix: Array) -> Value:
             np.add.at(weights.T, positions[positions != FILLED], matrix[positions != FILLED])
         result = builder.conv(source, weights.reshape(-1, *source.shape), (1, 1), whole_map(source.shape))
         return Value(result, (*x.shape[:-1], outputs))
-    rank = len(x.shape)
-    moved = x.transposed((rank - 1, *range(rank - 1)))
-    stored = moved.tensor.shape
-    if not moved.is_whole or moved.steps or stored.channels != inputs:
-        width = x.shape[-2]
-        stored = Shape(inputs, x.size // (inputs * width), width)
-    result = builder.mix(arrange(builder, moved, stored), matrix.T)
-    return Value(result, (outputs, *x.shape[:-1])).transposed((*range(1, rank), 0))
+    axes = [len(x.shape) - 1]
+    x = in_channels(builder, x, axes)
+    return with_new_channels(x, axes, builder.mix(x.tensor, matrix.T))
 
 
-def swap_last_axes(x: Value) -> Value:
-    rank = len(x.shape)
-    return x.transposed((*range(rank - 2), rank - 1, rank - 2)) if rank > 1 else x
-
-
-def product(builder: Builder, left: Operand, right: Operand, scale: float = 1) -> Value:
-    if isinstance(left, Value) and not isinstance(right, Value):
-        ONE_MATRIX.require(right.size == np.prod(right.shape[-2:]))
-        return times_matrix(builder, left, scale * right.reshape(left.shape[-1], -1))
-    if isinstance(right, Value) and not isinstance(left, Value):
-        ONE_MATRIX.require(left.size == np.prod(left.shape[-2:]))
-        return swap_last_axes(
-            product(builder, swap_last_axes(right), left.reshape(-1, left.shape[-1]).T, scale)
+def product(builder: Builder, left: Operand, right: Operand, softmax_axis: int | None = None) -> Value:
+    """For factors of two axes or more."""
+    if isinstance(left, Value) and not isinstance(right, Value) and right.size == np.prod(right.shape[-2:]):
+        return times_matrix(builder, left, right.reshape(right.shape[-2:]))
+    if isinstance(right, Value) and not isinstance(left, Value) and left.size == np.prod(left.shape[-2:]):
+        order = swapped(len(right.shape))
+        return times_matrix(builder, right.transposed(order), left.reshape(left.shape[-2:]).T).transposed(
+            order
         )
-    raise ONE_MATRIX.refusal()
+    return batched_product(builder, left, right, softmax_axis)
 
 
-@converts("MatMul", becomes="Conv", limits=(ONE_MATRIX,))
+def softmax_axis(call: Call) -> int | None:
+    """Counted from the end, the axis of a softmax that the node's result reaches element by element."""
+    source, name = call.source, call.node.outputs[0]
+    for _ in range(MAX_STEPS_TO_SOFTMAX):
+        for node in source.readers[name]:
+            if node.op_type in ("Softmax", "LogSoftmax") and source.shapes[name]:
+                axis = source.softmax_axes(node)[-1] - len(source.shapes[name])
+                return axis if axis >= -len(call.shape) else None
+        outputs = [node.outputs[0] for node in source.readers[name] if node.op_type in ON_SCORES]
+        if not outputs or source.shapes.get(outputs[0], ())[-2:] != call.shape[-2:]:
+            break
+        name = outputs[0]
+    return None
+
+
+def vector_product(call: Call, left: Operand, right: Operand) -> Value:
+    """Either factor may also be a vector."""
+    left = reshaped(left, (1, left.size)) if len(left.shape) == 1 else left
+    right = reshaped(right, (right.size, 1)) if len(right.shape) == 1 else right
+    return product(call.builder, left, right, softmax_axis(call)).reshaped(call.shape)
+
+
+@converts(
+    "MatMul", becomes=f"Conv for a constant matrix, otherwise MatMul, in parts of {MAX_PRODUCT_TERMS:,} terms"
+)
 def matmul(call: Call) -> Value:
-    return product(call.builder, call.operand(0), call.operand(1)).reshaped(call.shape)
+    return vector_product(call, call.operand(0), call.operand(1))
 
 
-@converts("Gemm", becomes="Conv", limits=(ONE_MATRIX,))
+@converts("Gemm", becomes="as MatMul")
 def gemm(call: Call, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Value:
-    def factor(index: int, transpose: int) -> Operand:
-        operand = call.operand(index)
-        if not transpose:
-            return operand
-        return swap_last_axes(operand) if isinstance(operand, Value) else operand.T
-
-    result = product(call.builder, factor(0, transA), factor(1, transB), alpha)
+    left, right = call.operand(0), call.operand(1)
+    left = transposed(left, swapped(len(left.shape))) if transA else left
+    result = vector_product(call, left, transposed(right, [1, 0]) if transB else right)
+    if alpha != 1:
+        result = multiply(call.builder, result, np.array(alpha))
     return add(call.builder, result, call.operand(2), beta) if any(call.node.inputs[2:]) else result

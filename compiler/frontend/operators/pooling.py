@@ -1,17 +1,12 @@
-"""Pools and reductions."""
+"""Pools."""
 
-import math
 from collections.abc import Sequence
-from functools import partial, reduce
-from itertools import combinations
 
 import numpy as np
 
-from accelc.compiler.frontend.builder import RELU, Builder
-from accelc.compiler.frontend.limits import MAX_SMALL_VALUES, Limit
-from accelc.compiler.frontend.model import rearrange
-from accelc.compiler.frontend.operators.activation import extreme
-from accelc.compiler.frontend.operators.arithmetic import add, multiply
+from accelc.compiler.frontend.limits import Limit
+from accelc.compiler.frontend.operators.arithmetic import multiply
+from accelc.compiler.frontend.operators.reduction import reduce_map
 from accelc.compiler.frontend.operators.windows import (
     AUTO_PADS,
     WINDOW_LIMITS,
@@ -19,10 +14,10 @@ from accelc.compiler.frontend.operators.windows import (
     sliding_axes,
     window_of,
 )
-from accelc.compiler.frontend.placement import arrange, as_images, from_image, image_shape, settle
+from accelc.compiler.frontend.placement import arrange, image_shape
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.resampling import COLUMNS, ROWS
-from accelc.compiler.frontend.values import FILLED, Tensor, Value
+from accelc.compiler.frontend.values import FILLED, Value
 from accelc.golden.graph import Array, Axis, MaxPool, Shape, Window
 
 TOUCHES_MAP = Limit("each window must hold a pixel of the map")
@@ -32,8 +27,6 @@ WINDOW_FITS = Limit(
     "with `auto_pad` VALID, or `count_include_pad` and no `ceil_mode`, the kernel must fit the padded map"
 )
 POOL_CHOICES = AUTO_PADS | {"ceil_mode": (0, 1)}
-CHANNELS = 0
-MAX_TERMS = 8
 
 
 def taps(axis: Axis, outputs: int) -> Array:
@@ -128,7 +121,7 @@ def average_pool(
     if axes == [Axis(size, axis.stride) for size, axis in zip(x.shape[2:], axes, strict=True)] and not any(
         after
     ):
-        return Value(reduce_map(builder, source, (ROWS, COLUMNS), "ReduceMean"), call.shape)
+        return Value(reduce_map(builder, source, (ROWS, COLUMNS), "mean"), call.shape)
     may_overhang = auto_pad != "VALID" and (ceil_mode or not count_include_pad)
     counts = np.ones(())
     for axis, behind, size, outputs in zip(axes, after, x.shape[2:], call.shape[2:], strict=True):
@@ -138,97 +131,3 @@ def average_pool(
     TOUCHES_MAP.require(counts.all())
     sums = builder.window_sum(source, image_shape(call.shape)[1:], window_of(axes), 1 / counts.max())
     return multiply(builder, Value(sums, call.shape), counts.max() / counts)
-
-
-def reduce_map(builder: Builder, source: Tensor, axes: Sequence[int], kind: str) -> Tensor:
-    """Along rows first and then down the column, so that the large step can stream in stripes."""
-    for axis in (COLUMNS, ROWS, CHANNELS):
-        length = source.shape[axis]
-        if axis not in axes or length == 1:
-            continue
-        scale = 1 / length if kind == "ReduceMean" else 1
-        shape = Shape(*(1 if index == axis else size for index, size in enumerate(source.shape)))
-        window = Window(rows=Axis(length)) if axis == ROWS else Window(columns=Axis(length))
-        if axis == CHANNELS and kind == "ReduceMax":
-            source = largest_channel(builder, source)
-        elif axis == CHANNELS:
-            source = builder.mix(source, np.full((1, length), scale))
-        elif kind == "ReduceMax":
-            source = builder.add(MaxPool, [source], shape, window=window)
-        else:
-            source = builder.window_sum(source, shape[1:], window, scale)
-    return source
-
-
-def largest_channel(builder: Builder, source: Tensor) -> Tensor:
-    """Halves the channels again and again, as max(a, b) = b + relu(a - b)."""
-    while (count := source.shape.channels) > 1:
-        first, second = np.eye(-(-count // 2), count), np.eye(-(-count // 2), count, count // 2)
-        excess = builder.pointwise(builder.mix(source, first - second), activation=RELU)
-        source = builder.sum(excess, builder.mix(source, second))
-    return source
-
-
-def reduce_axes(call: Call, axes: Sequence[int], kind: str) -> Value:
-    builder = call.builder
-    x = settle(builder, call.value())
-    reduced = sorted({axis % len(x.shape) for axis in axes})
-    order = [axis for axis in range(len(x.shape)) if axis not in reduced] + reduced
-    count = math.prod(x.shape[axis] for axis in reduced)
-    if result := reduce_in_place(call, x, order, count, kind):
-        return result
-    if placed := as_images(builder, [x]):
-        image_order, (image,) = placed
-        if result := reduce_in_place(call, from_image(image, image_order), order, count, kind):
-            return result
-    if x.size > MAX_SMALL_VALUES and max(x.shape[axis] for axis in reduced) <= MAX_TERMS:
-        return reduce_by_terms(builder, x, reduced, kind).reshaped(call.shape)
-    rows = arrange(builder, x.transposed(order), Shape(x.size // count, 1, count))
-    return Value(reduce_map(builder, rows, (COLUMNS,), kind), call.shape)
-
-
-def reduce_by_terms(builder: Builder, x: Value, axes: Sequence[int], kind: str) -> Value:
-    """For a short axis that a Reshape split off or a stack added, as in split attention and maxout."""
-    combine = partial(extreme, builder, sign=1) if kind == "ReduceMax" else partial(add, builder)
-    size = x.size
-    for axis in axes:
-        terms = np.split(x.positions(), x.shape[axis], axis)
-        x = reduce(combine, [settle(builder, x.picking(term)) for term in terms])
-    return multiply(builder, x, np.array(x.size / size)) if kind == "ReduceMean" else x
-
-
-def reduce_in_place(call: Call, x: Value, order: Sequence[int], count: int, kind: str) -> Value | None:
-    """Reduces the last `count` elements after a transpose, if they are whole axes of the value's tensor."""
-    stored = x.tensor.shape
-    for chosen in (subset for size in range(4) for subset in combinations(range(3), size)):
-        if math.prod(stored[axis] for axis in chosen) != count:
-            continue
-        kept = Shape(*(1 if axis in chosen else size for axis, size in enumerate(stored)))
-        targets = np.broadcast_to(Tensor("", kept).positions(), stored)
-        targets = rearrange(targets, x.steps, x.shape).transpose(order).reshape(-1, count)
-        if (targets == targets[:, :1]).all():
-            result = Value(reduce_map(call.builder, x.tensor, chosen, kind), kept)
-            return settle(call.builder, result.picking(targets[:, 0].reshape(call.shape)))
-    return None
-
-
-@converts(
-    "ReduceMean",
-    "ReduceSum",
-    "ReduceMax",
-    becomes="Depthwise or MaxPool along the rows, then down the column. Conv across channels. "
-    f"Adds of slices along any other axis of at most {MAX_TERMS}",
-    delegated=("keepdims",),
-)
-def reduction(call: Call, *, axes: Sizes = None, noop_with_empty_axes: int = 0) -> Value:
-    given = call.optional(1)
-    axes = axes if given is None else given.ravel().tolist()
-    if not axes and noop_with_empty_axes:
-        return call.value()
-    return reduce_axes(call, axes or range(len(call.value().shape)), call.node.op_type)
-
-
-@converts("GlobalAveragePool", "GlobalMaxPool", becomes="as ReduceMean and ReduceMax")
-def global_pool(call: Call) -> Value:
-    kind = "ReduceMax" if call.node.op_type == "GlobalMaxPool" else "ReduceMean"
-    return reduce_axes(call, range(2, len(call.shape)), kind)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from accelc.compiler.frontend.constant_maps import SIMPLE_CONSTANT
 from accelc.compiler.frontend.inference import invalid
 from accelc.compiler.frontend.limits import Limit, Unsupported
 from accelc.compiler.frontend.placement import FINITE_PADDING, settle, unfold
@@ -17,8 +16,8 @@ from accelc.compiler.frontend.tail import RuntimeFailure, Session
 from accelc.compiler.frontend.values import FILLED, Value
 from accelc.golden.graph import Array
 
-FREE = "nothing: the next layer, or the CPU at an output, reads the values where they are"
-SELECTION = "Slice, or weights of 0 and 1 that fold into the next convolution"
+FREE = "nothing, if the next layer or the CPU can read the values where they are. Otherwise a [move](#moves)"
+SELECTION = "Slice, weights of 0 and 1 that fold into a convolution, or a [move](#moves)"
 
 TO_FLOAT = Limit("the result must be a float")
 NOT_TRAINING = Limit("`training_mode` must be false")
@@ -80,8 +79,8 @@ def space_to_depth(call: Call, *, blocksize: int, mode: str = "DCR") -> Value:
 
 @converts(
     "DepthToSpace",
-    becomes="nothing at an output, otherwise Upsample, Multiply by a mask and Conv",
-    limits=(SIMPLE_CONSTANT,),
+    becomes="nothing at an output, otherwise a Gather. On a large map, "
+    "the columns take an Upsample, a Multiply by a mask and a Conv",
     choices=BLOCK_MODES,
     moves_only=True,
 )
@@ -134,8 +133,7 @@ def pick(call: Call) -> list[Value]:
 
 @converts(
     "Pad",
-    becomes="the padding of the next layer, or a copy. Warp for `edge`, "
-    "and Adds of pieces for `reflect` and `wrap`",
+    becomes="the padding of the next layer, or a copy. A Gather for `edge`, `reflect` and `wrap`",
     limits=(FINITE_PADDING,),
     delegated=("mode", "pads"),
     moves_only=True,

@@ -8,15 +8,31 @@ import numpy as np
 from accelc.compiler.frontend.builder import Names
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.passes.editing import live_ops
-from accelc.golden.graph import Add, Array, Concat, Conv, Depthwise, Graph, Layer, Op, Shape, Slice, Warp
+from accelc.golden.graph import (
+    Add,
+    Array,
+    Concat,
+    Constant,
+    Conv,
+    Depthwise,
+    Graph,
+    Layer,
+    MatMul,
+    Move,
+    Op,
+    Reduce,
+    Shape,
+    Slice,
+    Warp,
+)
 from accelc.golden.widths import BLOCK
 
 
 def align_channels(model: ImportedModel) -> ImportedModel:
     """Needs nothing. Leaves every Concat source but the last in whole blocks, and every Slice at a block.
 
-    Producers gain channels of zero weights, and readers gain zero weights for them. Only the graph's inputs
-    and outputs and a warp's coefficients cannot move, so a selecting Conv stands next to those.
+    Producers gain channels of zero weights, and readers gain zero weights for them. Where channels cannot
+    move, as in the graph's inputs and outputs or around a MatMul, a selecting Conv stands between.
     """
     graph = model.graph
     aligner = Aligner(graph)
@@ -25,6 +41,19 @@ def align_channels(model: ImportedModel) -> ImportedModel:
     ports = tuple(replace(port, tensor=aligner.compact(port.tensor)) for port in model.outputs)
     outputs = tuple(dict.fromkeys(port.tensor for port in ports))
     return replace(model, graph=Graph(graph.inputs, live_ops(aligner.ops, outputs), outputs), outputs=ports)
+
+
+# Their channels, and those of their sources, must stay where they are.
+Rigid = MatMul | Reduce | Move
+
+
+def followers(op: Op, shapes: dict[str, Shape]) -> list[str]:
+    """The sources whose channels move with the operation's own."""
+    if isinstance(op, Conv | Rigid):
+        return []
+    if isinstance(op, Concat | Slice | Warp):
+        return list(op.sources[:1] if isinstance(op, Warp) else op.sources)
+    return [name for name in op.sources if shapes[name].channels == op.shape.channels]
 
 
 def find_cuts(graph: Graph) -> dict[str, set[int]]:
@@ -46,8 +75,8 @@ def find_cuts(graph: Graph) -> dict[str, set[int]]:
             for source in op.sources:
                 link(op.name, source, start)
                 start += shapes[source].channels
-        elif not isinstance(op, Conv):
-            for source in op.sources[:1] if isinstance(op, Warp) else op.sources:
+        else:
+            for source in followers(op, shapes):
                 link(op.name, source, 0)
     cuts: dict[str, set[int]] = defaultdict(set)
     while pending:
@@ -76,7 +105,7 @@ def scatter(array: Array, places: Array, axis: int = 0) -> Array:
 
 class Aligner:
     def __init__(self, graph: Graph) -> None:
-        self.inputs = graph.inputs
+        self.fixed = {*graph.inputs, *(op.name for op in graph.ops if isinstance(op, Rigid))}
         self.shapes = graph.shapes
         self.names = Names(self.shapes)
         cuts = find_cuts(graph)
@@ -88,40 +117,50 @@ class Aligner:
         return self.shapes[name]._replace(channels=int(self.places[name][-1]))
 
     def copy(self, name: str) -> str:
-        """An input with its channels moved, or another tensor with its channels back in place."""
+        """A fixed tensor with its channels moved, or another tensor with its channels back in place."""
         shape, places = self.shapes[name], self.places[name]
         if self.moved_shape(name) == shape:
             return name
         if name not in self.copies:
             copy = self.copies[name] = self.names.fresh(f"{name}.aligned")
-            is_input = name in self.inputs
-            if not is_input and places[-2] == shape.channels - 1:
+            is_fixed = name in self.fixed
+            if not is_fixed and places[-2] == shape.channels - 1:
                 self.ops.append(Slice(name=copy, sources=(name,), shape=shape, start=0))
                 return copy
             identity = np.eye(shape.channels, dtype=np.float32)[:, :, None, None]
-            weights = scatter(identity, places, 0 if is_input else 1)
+            weights = scatter(identity, places, 0 if is_fixed else 1)
             shape, bias = shape._replace(channels=len(weights)), np.zeros(len(weights), np.float32)
             self.ops.append(Conv(name=copy, sources=(name,), shape=shape, weights=weights, bias=bias))
         return self.copies[name]
 
     def moved(self, name: str) -> str:
-        return self.copy(name) if name in self.inputs else name
+        return self.copy(name) if name in self.fixed else name
 
     def compact(self, name: str) -> str:
-        return name if name in self.inputs else self.copy(name)
+        return name if name in self.fixed else self.copy(name)
 
     def move(self, op: Op) -> None:
-        places, source = self.places[op.name], op.sources[0]
-        if isinstance(op, Warp):
-            op = replace(op, sources=(self.moved(source), *map(self.compact, op.sources[1:])))
+        places, linked = self.places[op.name], followers(op, self.shapes)
+        if isinstance(op, Constant):
+            op = replace(op, values=scatter(op.values, places))
         elif not isinstance(op, Conv):
-            op = replace(op, sources=tuple(map(self.moved, op.sources)))
-        elif source not in self.inputs:
-            op = replace(op, weights=scatter(op.weights, self.places[source], 1))
-        if isinstance(op, Slice):
-            op = replace(op, start=int(self.places[source][op.start]))
+            if isinstance(op, Slice):
+                op = replace(op, start=int(self.places[op.sources[0]][op.start]))
+            sources = [self.moved(name) for name in linked] + [
+                self.compact(name) for name in op.sources[len(linked) :]
+            ]
+            op = replace(op, sources=tuple(sources))
+        elif op.sources[0] not in self.fixed:
+            op = replace(op, weights=scatter(op.weights, self.places[op.sources[0]], 1))
+        if isinstance(op, Rigid):
+            self.ops.append(op)
+            return
         if isinstance(op, Layer):
-            op = replace(op, bias=scatter(op.bias, places))
+            bias = scatter(op.bias, places)
+            if op.activation.name in ("log", "power"):
+                # At zero, the added channels would be infinite.
+                bias = np.where(scatter(np.ones_like(op.bias), places), bias, np.float32(1))
+            op = replace(op, bias=bias)
         if isinstance(op, Conv | Depthwise | Add):
             op = replace(op, weights=scatter(op.weights, places))
         self.ops.append(replace(op, shape=self.moved_shape(op.name)))

@@ -30,7 +30,7 @@ def merge_colours(model: ImportedModel) -> ImportedModel:
     }
     for op in editor:
         parts = [mixtures[name] for name in op.sources if name in mixtures]
-        if len(parts) < len(op.sources) or len({part.origin for part in parts}) > 1:
+        if len(parts) < len(op.sources) or len({part.origin for part in parts}) != 1:
             continue
         origin = parts[0].origin
         if op.shape.channels > PAIRED_CHANNELS or op.shape[1:] != editor.shape(origin)[1:]:

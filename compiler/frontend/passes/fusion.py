@@ -9,7 +9,19 @@ from accelc.compiler.frontend.builder import IDENTITY, ONE_TAP
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.passes.editing import Editor
 from accelc.compiler.frontend.passes.ranges import Range, output_range
-from accelc.golden.graph import Activation, Add, Array, Conv, Depthwise, Layer, MaxPool, Op, Shape, Window
+from accelc.golden.graph import (
+    Activation,
+    Add,
+    Array,
+    Conv,
+    Depthwise,
+    Layer,
+    MaxPool,
+    Op,
+    Reduce,
+    Shape,
+    Window,
+)
 
 # A product of float32 scales that should be 1, such as 6 * (1 / 6), is this close to it.
 ROUNDING = 2e-7
@@ -40,6 +52,17 @@ def is_one(scale: Array) -> bool:
     return bool(np.abs(scale - 1).max() <= ROUNDING)
 
 
+def is_positive_number(scale: Array) -> bool:
+    return bool(scale[0] > 0 and (scale == scale[0]).all())
+
+
+def without_scale(op: Depthwise) -> Depthwise:
+    """A power takes its own scale into its gain, for a producer that has no weights."""
+    (exponent, gain, floor), scale = op.activation.parameters, float(op.weights.flat[0])
+    activation = Activation("power", (exponent, gain * scale**exponent, floor / scale))
+    return replace(op, weights=np.ones_like(op.weights), bias=op.bias / scale, activation=activation)
+
+
 def fuse_backward(editor: Editor, op: Depthwise, ranges: dict[str, Range]) -> None:
     scale = op.weights.ravel()
     if is_one(scale) and not op.bias.any():
@@ -52,9 +75,13 @@ def fuse_backward(editor: Editor, op: Depthwise, ranges: dict[str, Range]) -> No
     if not isinstance(producer, Layer):
         return
     # A maximum has no spare fraction bits, so a table would read it too coarsely.
-    if isinstance(producer, MaxPool) and op.activation.name not in ("identity", "clip"):
+    is_maximum = isinstance(producer, MaxPool) or (isinstance(producer, Reduce) and producer.kind == "max")
+    if is_maximum and op.activation.name not in ("identity", "clip"):
         return
     scaled = rescale(producer, scale, op.bias)
+    if not scaled and op.activation.name == "power" and is_positive_number(scale):
+        op = without_scale(op)
+        scaled = rescale(producer, op.weights.ravel(), op.bias)
     activation = scaled and compose(scaled.activation, op.activation)
     if scaled and activation:
         fused = replace(scaled, activation=activation)
@@ -68,6 +95,9 @@ def rescale(layer: Layer, scale: Array, bias: Array) -> Layer | None:
     """A layer that gives scale * layer + bias."""
     if is_one(scale) and not bias.any():
         return layer
+    if layer.activation.name == "power" and is_positive_number(scale) and not bias.any():
+        exponent, gain, floor = layer.activation.parameters
+        return replace(layer, activation=Activation("power", (exponent, gain * float(scale[0]), floor)))
     activation = commute(layer.activation, scale, bias)
     if activation is None:
         return None
@@ -95,7 +125,25 @@ def compose(first: Activation, second: Activation) -> Activation | None:
     if first.name == second.name == "clip":
         low, high = second.parameters
         return Activation("clip", tuple(min(max(bound, low), high) for bound in first.parameters))
-    return None
+    if first.name == "clip" and first.parameters[1] == np.inf and second.name == "power":
+        exponent, gain, floor = second.parameters
+        return Activation("power", (exponent, gain, max(floor, first.parameters[0])))
+    return after_root(first, second) if first.name == "power" else None
+
+
+def after_root(root: Activation, second: Activation) -> Activation | None:
+    """A root is never negative and only rises, so a lower bound or a further power of it is one power."""
+    exponent, gain, floor = root.parameters
+    if not 0 < exponent < 1 or gain <= 0:
+        return None
+    if second.name == "clip" and second.parameters[1] == np.inf:
+        further, factor, low = 1.0, 1.0, second.parameters[0]
+    elif second.name == "power":
+        further, factor, low = second.parameters
+    else:
+        return None
+    floor = max(floor, (low / gain) ** (1 / exponent)) if low > 0 else floor
+    return Activation("power", (exponent * further, factor * gain**further, floor))
 
 
 def reads_padding(window: Window, source: Shape, result: Shape) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from accelc.golden.graph import Layer, MaxPool, Op
+from accelc.golden.graph import Constant, Layer, MaxPool, Op
 
 Range = tuple[float, float]
 ANYTHING = (-math.inf, math.inf)
@@ -18,5 +18,7 @@ def output_range(op: Op, ranges: Mapping[str, Range]) -> Range:
             return parameters[0], parameters[1]
         if name != "identity" or not isinstance(op, MaxPool) or op.bias.any():
             return FIXED_RANGES.get(name, ANYTHING)
+    if isinstance(op, Constant):
+        return float(op.values.min()), float(op.values.max())
     lows, highs = zip(*(ranges.get(name, ANYTHING) for name in op.sources), strict=True)
     return min(lows), max(highs)

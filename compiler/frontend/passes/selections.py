@@ -9,7 +9,7 @@ from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.operators.pooling import taps, touches_map
 from accelc.compiler.frontend.passes.editing import Editor
 from accelc.compiler.frontend.passes.ranges import ANYTHING, Range, output_range
-from accelc.golden.graph import Axis, Conv, Depthwise, MaxPool, Op, Shape, Window
+from accelc.golden.graph import Axis, Conv, Depthwise, MaxPool, Op, Shape, Slice, Window
 
 # Folding may cost a Conv this many times its weights, as a shuffle that keeps half the channels does.
 MAX_GROWTH = 2
@@ -26,6 +26,28 @@ def fold_selections(model: ImportedModel) -> ImportedModel:
             editor.put(folded)
             op = folded
         ranges[op.name] = output_range(op, ranges)
+    return editor.finish()
+
+
+def fold_into_producers(model: ImportedModel) -> ImportedModel:
+    """Needs folded selections. Leaves a Conv that only chooses channels where their producer cannot."""
+    editor = Editor(model)
+    for op in editor:
+        if not isinstance(op, Conv) or op.window != Window() or not only_copies(op):
+            continue
+        producer, start, is_private = editor.producer(op), 0, editor.readers[op.sources[0]] == 1
+        while isinstance(producer, Slice):
+            producer, start, is_private = editor.producer(producer), start + producer.start, False
+        if not isinstance(producer, Conv) or producer.shape[1:] != op.shape[1:]:
+            continue
+        if not op.weights.any((1, 2, 3)).all():
+            continue
+        # The choosing layer has a weight for each pair of channels.
+        spared = op.weights.size + is_private * producer.weights.size
+        if op.shape.channels * producer.weights[0].size <= MAX_GROWTH * spared:
+            chosen = start + op.weights[:, :, 0, 0].argmax(1)
+            weights, bias = producer.weights[chosen], producer.bias[chosen]
+            editor.put(replace(producer, name=op.name, shape=op.shape, weights=weights, bias=bias))
     return editor.finish()
 
 

@@ -15,8 +15,7 @@ def saturate_inputs(model: ImportedModel) -> ImportedModel:
     editor = Editor(model)
     ports = {port.tensor: port for port in model.inputs}
     for op in editor:
-        name = op.sources[0]
-        if name not in ports or editor.readers[name] > 1 or not is_pointwise(op, editor):
+        if not is_pointwise(op, editor) or (name := op.sources[0]) not in ports or editor.readers[name] > 1:
             continue
         kind, bounds = op.activation
         only_clips = kind == "clip" and np.isfinite(bounds).all() and is_one(op.weights) and not op.bias.any()
