@@ -71,18 +71,31 @@ def folded(pixels: int, width: int = 1) -> tuple[int, int]:
     return pixels // width, width
 
 
+def pixel_lines(value: Value) -> list[Array]:
+    """For each axis of a value: the pixels of its tensor that one line along that axis passes."""
+    positions = value.positions()
+    anchor = np.unravel_index(positions.argmax(), value.shape)
+    lines = [positions[(*anchor[:axis], slice(None), *anchor[axis + 1 :])] for axis in range(positions.ndim)]
+    return [np.append(line[line != FILLED], positions[anchor]) % value.tensor.area for line in lines]
+
+
 def axis_groups(value: Value) -> tuple[list[int], ...]:
     """The value's axes that stay within a pixel of its tensor, those that change the row, and the others."""
-    positions = value.positions()
-    _, height, width = value.tensor.shape
-    anchor: list[int] = np.array(np.unravel_index(positions.argmax(), value.shape)).tolist()
     groups: tuple[list[int], ...] = [], [], []
-    for axis in range(positions.ndim):
-        line = np.moveaxis(positions, axis, -1)[tuple(anchor[:axis] + anchor[axis + 1 :])]
-        line = line[line != FILLED]
-        moves_down, moves_across = (line.size and np.ptp(at) for at in (line // width % height, line % width))
-        groups[1 if moves_down else 2 if moves_across else 0].append(axis)
+    for axis, line in enumerate(pixel_lines(value)):
+        groups[1 if np.ptp(line // value.tensor.shape.width) else 2 if np.ptp(line) else 0].append(axis)
     return groups
+
+
+def stored_order(value: Value, axes: Sequence[int]) -> list[int]:
+    """These axes, and then the others in the order that a move reads best, the widest steps first.
+
+    An axis that leaves the channels becomes rows, like attention's heads. In a Transpose it becomes columns.
+    """
+    spans = [np.ptp(line) for line in pixel_lines(value)]
+    from_channels = 0 if any(spans[axis] for axis in axes) else math.inf
+    others = axes_first(len(spans), axes)[len(axes) :]
+    return [*axes, *sorted(others, key=lambda axis: -(spans[axis] or from_channels))]
 
 
 def axes_first(rank: int, axes: Sequence[int]) -> list[int]:
@@ -151,7 +164,7 @@ def in_channels(builder: Builder, value: Value, axes: Sequence[int]) -> Value:
     value = value.as_whole() or value
     if has_channels(value, axes):
         return value
-    order = axes_first(len(value.shape), axes)
+    order = stored_order(value, axes)
     moved, count = value.transposed(order), math.prod(value.shape[axis] for axis in axes)
     pixels = moved.positions().reshape(count, -1)[0]
     sizes, width = [size for size in moved.shape[len(axes) :] if size > 1], first_run(pixels)
