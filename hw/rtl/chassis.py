@@ -135,8 +135,8 @@ class Chassis(wiring.Component):
             axi = getattr(self, f"m{port}_axi")
             units = [next(unconnected[user]) for user in users if user != "store"]
             if len(units) > 2:
-                # Like the channels it is never reset, so that it still knows the bursts under way at a fault.
-                m.submodules[f"shared_{port}"] = shared = SharedPort()
+                shared = SharedPort()
+                m.submodules[f"shared_{port}"] = ResetInserter(self.idle)(shared)
                 for unit, served in zip(units[1:], shared.units, strict=True):
                     connect(m, unit, served)
                 units[1:] = [shared.memory]

@@ -30,10 +30,12 @@ class SharedPort(wiring.Component):
             owners.head.ready.eq(beat.valid & beat.last),
         ]
         for number, unit in enumerate(self.units):
+            owns = owners.head.payload == number
             m.d.comb += [
-                unit.beat.valid.eq(beat.valid & (owners.head.payload == number)),
+                unit.beat.valid.eq(beat.valid & owns),
                 unit.beat.data.eq(beat.data),
                 unit.beat.last.eq(beat.last),
-                unit.beat.response.eq(beat.response),
+                # A refusal comes without a beat, once the bursts before it are answered.
+                unit.beat.response.eq(Mux(owns, beat.response.as_value(), 0)),
             ]
         return m
