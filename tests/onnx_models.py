@@ -277,6 +277,89 @@ STEPS = (
 )
 
 
+# Tokens are [batch, tokens, channels].
+
+
+def linear(net, x, outputs):
+    return net.op(
+        "Add", net.op("MatMul", x, net.weights(outputs, net.shape(x)[-1]).T), net.weights(outputs) / 3
+    )
+
+
+def to_tokens(net, x):
+    return net.op("Transpose", net.op("Reshape", x, [0, 0, -1]), perm=[0, 2, 1])
+
+
+def from_tokens(net, tokens, size):
+    return net.op("Reshape", net.op("Transpose", tokens, perm=[0, 2, 1]), [1, -1, *size])
+
+
+def layer_norm(net, x):
+    channels = net.shape(x)[-1]
+    return net.op("LayerNormalization", x, net.rng.uniform(0.5, 1.5, channels), net.weights(channels) / 3)
+
+
+def self_attention(net, x, heads, size, bias=None):
+    batch, count, channels = net.shape(x)
+    joint = net.op("Reshape", linear(net, x, 3 * heads * size), [batch, count, 3, heads, size])
+    joint = net.op("Transpose", joint, perm=[2, 0, 3, 1, 4])
+    q, k, v = (net.op("Gather", joint, index) for index in range(3))
+    scores = net.op("MatMul", net.op("Mul", q, size**-0.5), net.op("Transpose", k, perm=[0, 1, 3, 2]))
+    weights = net.op("Softmax", scores if bias is None else net.op("Add", scores, bias), axis=-1)
+    mixed = net.op("Transpose", net.op("MatMul", weights, v), perm=[0, 2, 1, 3])
+    return linear(net, net.op("Reshape", mixed, [batch, count, -1]), channels)
+
+
+def attention(net, x):
+    tokens = to_tokens(net, net.conv(x, net.pick(8, 12, 17)))
+    mixed = self_attention(net, layer_norm(net, tokens), net.pick(1, 2, 3), net.pick(3, 8, 12))
+    return from_tokens(net, net.op("Add", tokens, mixed), net.shape(x)[2:])
+
+
+def gram_product(net, x):
+    flat = net.op("Reshape", x, [0, 0, -1])
+    gram = net.op("Div", net.op("MatMul", flat, to_tokens(net, x)), float(np.prod(net.shape(x)[1:])))
+    return net.op("Reshape", net.op("MatMul", gram, flat), net.shape(x))
+
+
+def softmax(net, x):
+    return net.conv(net.op(net.pick("Softmax", "LogSoftmax"), x, axis=net.pick(1, 2, 3)), net.pick(*CHANNELS))
+
+
+def normalization(net, x):
+    x, gains = net.conv(x, 12, 3), net.rng.uniform(0.5, 1.5, 12)
+    return net.pick(
+        lambda: net.op("InstanceNormalization", x, gains, gains - 1, epsilon=0.1),
+        lambda: net.op("GroupNormalization", x, gains, gains - 1, num_groups=net.pick(1, 3), epsilon=0.1),
+        lambda: net.op("LpNormalization", x, axis=1, p=net.pick(1, 2)),
+        lambda: net.op(
+            "LayerNormalization", x, np.ones(net.shape(x)[3]), axis=net.pick(1, 2, 3), epsilon=0.1
+        ),
+    )()
+
+
+def quotient(net, x):
+    summary = net.op(
+        net.pick("ReduceL2", "ReduceL1", "ReduceSumSquare"), x, net.pick([1], [2], [3], [1, 3], [2, 3])
+    )
+    divisor = net.op(net.pick("Sqrt", "Identity", "Log"), net.op("Add", summary, 3.0))
+    return net.conv(net.op("Div", x, divisor), net.pick(*CHANNELS))
+
+
+def scramble(net, x):
+    """Any reshape, transpose and reshape."""
+    rest, factors = int(np.prod(net.shape(x))), []
+    for _ in range(3):
+        factors.append(net.pick(*(size for size in range(1, 25) if rest % size == 0)))
+        rest //= factors[-1]
+    x = net.op("Reshape", x, net.pick([*factors, rest], net.shape(x)))
+    x = net.op("Transpose", x, perm=net.rng.permutation(4).tolist())
+    return net.conv(net.op("Reshape", x, [1, -1, *net.shape(x)[2:]]), net.pick(*CHANNELS), net.pick(1, 3))
+
+
+ATTENTION_STEPS = (attention, gram_product, softmax, normalization, quotient, scramble, scramble)
+
+
 def save_random_model(path, seed, steps=STEPS, length=5):
     """A model that runs whole on the accelerator, with awkward sizes and inputs near -1..1."""
     net = Net(seed, opset=22)

@@ -22,7 +22,11 @@ def gather(builder: Builder, source: Tensor, positions: Array) -> Tensor | None:
     """`positions` is [channels, height, width]. FILLED gives zero. None if no image changes in this way."""
     if np.array_equal(positions, source.positions()):
         return source
-    if source.shape[:2] == positions.shape[1:] == (1, 1) and len(positions) > BLOCK:
+    if (
+        source.shape.channels == positions.shape[1] == 1
+        and len(positions) > BLOCK
+        and not builder.is_trailing
+    ):
         # A Transpose does this without a weight for each pair of values.
         return None
     key = source, positions.shape, hashlib.sha256(positions.tobytes()).digest()

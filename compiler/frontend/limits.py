@@ -8,7 +8,7 @@ import numpy as np
 
 from accelc.errors import InputError
 from accelc.golden.graph import Array
-from accelc.hw.isa.common import SIZE_BITS
+from accelc.hw.isa.common import SIZE_BITS, STEP_BITS
 
 FIRST_OPSET = 7
 MAX_FILE_BYTES = 256 << 20
@@ -23,6 +23,8 @@ MAX_SMALL_VALUES = 1024
 """In a tensor that may become a vector: that takes a weight for each pair of values."""
 MAX_SIDE = (1 << SIZE_BITS) - 1
 """Rows or columns of a map."""
+MAX_STEP = (1 << STEP_BITS) - 1
+"""A stride, or a factor of upsampling."""
 MAX_PATCHES = 16_384
 """Evenly spaced boxes in one Gather."""
 MAX_TAIL_SHARE = 0.01

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
+from accelc.compiler.frontend.limits import MAX_STEP
 from accelc.compiler.frontend.selection import copy_through
 from accelc.compiler.frontend.values import Tensor
 from accelc.compiler.frontend.words import patches, pick_pixels
@@ -31,6 +32,9 @@ class Walk(NamedTuple):
 def upsample(builder: Builder, source: Tensor, size: Sequence[int]) -> Tensor:
     if tuple(size) == source.shape[1:]:
         return source
+    down, across = np.floor_divide(size, source.shape[1:])
+    if max(down, across) > MAX_STEP:
+        return pick_pixels(builder, [source], source.pixels().repeat(down, 0).repeat(across, 1))
     return builder.add(Upsample, [source], (source.shape.channels, *size))
 
 
@@ -64,7 +68,8 @@ def shift(builder: Builder, source: Tensor, axis: int, length: int, start: int, 
 
 
 def stays_inside(walk: Walk, size: int, length: int) -> bool:
-    return walk.step > 0 and walk.start >= 0 and walk.start + walk.step * (length - 1) < size * walk.repeat
+    last = walk.start + walk.step * (length - 1)
+    return 0 < walk.step <= MAX_STEP and walk.start >= 0 and last < size * walk.repeat
 
 
 def follow(builder: Builder, source: Tensor, axis: int, length: int, walk: Walk) -> Tensor:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 from accelc.compiler.frontend.operators.einsum import labels_of
 from accelc.compiler.frontend.respelling import RESHAPES
 from accelc.compiler.frontend.source import Node, Source
@@ -49,6 +51,10 @@ def is_heavy(source: Source, node: Node) -> bool:
     return is_global_pool or node.op_type in HEAVY
 
 
+def squares(source: Source, node: Node) -> bool:
+    return node.op_type == "Pow" and bool(np.all(source.constants.get(node.inputs[1], 0) == 2))
+
+
 def normalizes(source: Source, node: Node) -> bool:
     """Whether it divides by a norm or a deviation, also as the last step of a spelled-out form."""
     if node.op_type not in ("Div", "Mul"):
@@ -56,7 +62,7 @@ def normalizes(source: Source, node: Node) -> bool:
     kinds: set[str] = set()
     makers = source.makers(node.needs)
     for _ in range(MAX_STATISTIC_STEPS):
-        kinds.update(maker.op_type for maker in makers)
+        kinds.update(maker.op_type for maker in makers if not squares(source, maker))
         if kinds & ROOTS and kinds & SUMS:
             return True
         names = {name for maker in makers if maker.op_type in ON_STATISTICS for name in maker.needs}

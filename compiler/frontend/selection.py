@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
-from accelc.compiler.frontend.limits import zero_weights
+from accelc.compiler.frontend.limits import MAX_STEP, zero_weights
 from accelc.compiler.frontend.values import FILLED, Tensor
 from accelc.golden.graph import Array, Axis, Concat, Shape, Slice, Window
 from accelc.golden.widths import BLOCK
@@ -42,7 +42,7 @@ def fit_axis(lines: Array, size: int) -> tuple[Axis, Array] | None:
     offsets = firsts - stride * first
     expected = offsets[:, None] + stride * np.arange(lines.shape[1])
     expected[(expected < 0) | (expected >= size)] = FILLED
-    if stride < 1 or not np.array_equal(expected, lines):
+    if not 1 <= stride <= MAX_STEP or not np.array_equal(expected, lines):
         return None
     taps = offsets - offsets.min()
     return Axis(int(taps.max()) + 1, stride, 1, -int(offsets.min())), taps

@@ -83,7 +83,7 @@ def test_what_cannot_run_is_named(refusal, middle, words):
     [
         (lambda net, x: net.op("Erf", x, name="odd one"), "Erf node 'odd one'"),
         (lambda net, x: net.op("Resize", x, "", [1.0, 1, 2, 2], mode="cubic"), "`mode` must be"),
-        (lambda net, x: net.op("Div", x, net.op("Sigmoid", net.op("Neg", x))), "divisor must be a constant"),
+        (lambda net, x: net.op("Pow", x, net.op("Sigmoid", x)), "exponent must be one constant"),
         (
             lambda net, x: net.op("MaxPool", x, kernel_shape=[1, 1], strides=[4, 4], auto_pad="SAME_UPPER"),
             "stride",

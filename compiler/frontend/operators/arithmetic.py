@@ -29,7 +29,7 @@ def carrier(builder: Builder, x: Value, other: Operand) -> tuple[Value, Operand]
 
 
 def preference(x: Value) -> tuple[int, bool, int]:
-    return x.size, x.is_whole, -len(x.steps)
+    return min(x.size, x.tensor.size), x.is_whole, -len(x.steps)
 
 
 def add(builder: Builder, x: Value, other: Operand, weight: float = 1, own_weight: float = 1) -> Value:
