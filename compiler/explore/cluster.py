@@ -1,8 +1,10 @@
 """Runs a sweep's batches on Dask: processes of this machine, or a cluster."""
 
 import logging
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -42,13 +44,22 @@ def _without_main_module() -> Iterator[None]:
 
 
 @contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """New processes inherit this. Ctrl-C reaches them too, and each would print a traceback."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield
+
+
+@contextmanager
 def local_cluster(workers: int) -> Iterator[LocalCluster]:
     """Processes that listen on loopback only."""
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="accelc-"))
         settings = {"temporary-directory": scratch, "distributed.worker.profile.enabled": False}
         stack.enter_context(dask.config.set(settings))
-        with _without_main_module():
+        with _without_main_module(), _deaf_to_interrupts():
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,

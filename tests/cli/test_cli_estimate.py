@@ -59,12 +59,14 @@ def test_an_architecture_that_does_not_fit(model, tmp_path):
 def test_a_build_keeps_its_board(model, tmp_path):
     folder = tmp_path / "my boards"
     folder.mkdir()
-    architecture_file(folder / "own.toml", clock_mhz=250)
-    board = saved(folder / "mine.toml", 'architecture = "own.toml"\n' + ZYNQ_7045.replace("32", "16"))
+    architecture_file(folder / "own.toml")
+    board = saved(
+        folder / "mine.toml", 'architecture = "own.toml"\n' + ZYNQ_7045.replace("dsp = 900", "dsp = 90")
+    )
     succeeds("compile", model, "--board", board, "--allow-oversize")
     shutil.rmtree(folder)
     kept = load_build("build").board
-    assert (kept.name, kept.chip.dsp, kept.ddr_bits, kept.clock_mhz) == ("mine", 900, 16, 250)
+    assert (kept.name, kept.chip.dsp, kept.part) == ("mine", 90, "xc7z045ffg900-2")
 
 
 def test_a_build_that_holds_only_its_boards_name_opens(build):
