@@ -51,7 +51,10 @@ class Embedding(nn.Module):
         return embedded.flatten(2)
 
     def forward(self, image: Tensor, parts: Tensor) -> Tensor:
-        tokens = torch.cat([self._tokens(self.shrink(image)), self._tokens(parts)], 2)
+        # On a CPU, torch 2.13 gets a 16x16 convolution with one output pixel wrong in bfloat16.
+        with torch.autocast("cuda" if image.is_cuda else "cpu", enabled=False):
+            whole = self._tokens(self.shrink(image))
+        tokens = torch.cat([whole, self._tokens(parts)], 2)
         return tokens.transpose(1, 2) + self.positions
 
 

@@ -12,6 +12,7 @@ from accelc.errors import InputError
 from accelc.models import kpa_vit, msam_yolov5
 from accelc.models.export import export_model
 from accelc.models.training.batches import Targets
+from accelc.models.training.device import autocast, place
 from accelc.models.training.kpa_vit import loss
 from accelc.models.yolo_blocks import conv_silu
 
@@ -45,6 +46,15 @@ def test_the_embedding_of_equation_2():
     image, parts = torch.zeros(2, 1, 3, 16, 32)
     image[..., :8], parts[..., :16], parts[..., 16:] = 4, 2, 5
     assert_values(embedding(image, parts), [3 + 0.1, 6 + 0.2, 15 + 0.3])
+
+
+def test_the_embedding_in_training_precision_is_the_exported_one():
+    embedding, inputs = kpa_vit.Embedding(kpa_vit.Layout(rows=4, columns=4)), torch.randn(2, 4, 3, 64, 64)
+    exact = embedding(*inputs)
+    place(embedding, inputs.device)
+    with autocast(inputs.device):
+        found = embedding(*(own.to(memory_format=torch.channels_last) for own in inputs))
+    assert_close(found, exact, atol=0.02, rtol=0)
 
 
 def test_the_heads_of_equations_3_and_5():
