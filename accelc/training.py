@@ -81,8 +81,8 @@ def train(
     check_size("--size", size)
     check_parts(name, NETWORKS[name], (size, size))
     check_width(width)
-    shape = {"width": width, "attention": ATTENTIONS[0]} | shape
-    shape["pretrained"] = _starts_pretrained(name, pretrained, width, plan)
+    shape.setdefault("attention", ATTENTIONS[0])
+    shape.update(width=width, pretrained=_starts_pretrained(name, pretrained, width, plan))
     images = load_training_data(Path(data), size, _image_options(name))
     require_torch("training")
     from accelc.models.training.runs import run_in

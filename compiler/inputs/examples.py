@@ -45,8 +45,8 @@ class Example(NamedTuple):
         picture = self.reader(self.file)
         if self.box is None:
             return picture
-        height, width, _ = picture.shape
-        return picture[_span(*self.box[1::2], height), _span(*self.box[::2], width)]
+        (height, width, _), (left, top, right, bottom) = picture.shape, self.box
+        return picture[_span(top, bottom, height), _span(left, right, width)]
 
 
 def _span(low: float, high: float, pixels: int) -> slice:

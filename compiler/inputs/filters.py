@@ -41,7 +41,8 @@ def _smoothed_columns(values: Array, feedback: float) -> Array:
 
 def denoised(picture: Array, size: float) -> Array:
     """Over space, so a picture's result depends on no other. `size` is the filter's reach in pixels."""
-    values, feedback = picture.astype(np.float32), math.exp(-math.sqrt(2) / size)
+    values: Array = picture.astype(np.float32)
+    feedback = math.exp(-math.sqrt(2) / size)
     for _ in range(2):
         values = cv2.transpose(_smoothed_columns(values, feedback))
     return cv2.convertScaleAbs(values)
