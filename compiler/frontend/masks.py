@@ -5,14 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from accelc.compiler.frontend.respelling import RESHAPES, Rewriter
-from accelc.compiler.frontend.source import ONE_AXIS_SOFTMAX_OPSET, Node
+from accelc.compiler.frontend.source import ONE_AXIS_SOFTMAX_OPSET, Node, Source
 from accelc.golden.graph import Array
 
 MASKED = -1000.0
 """A constant that adds this or less to a score is there to remove it."""
 MASK_DEPTH = 100.0
 """How far below the lowest other bias such a constant is put instead."""
+ON_SCORES = ("Add", "Sub", "Mul", "Div", "Where", "Cast", "Expand", *RESHAPES)
 MAX_STEPS = 8
+"""Of those, between a product and its softmax."""
 
 
 def finite_mask(bias: Array, axes: Sequence[int]) -> Array | None:
@@ -21,6 +23,19 @@ def finite_mask(bias: Array, axes: Sequence[int]) -> Array | None:
     if masked.all(tuple(axes)).any():
         return None
     return np.where(masked, bias[~masked].min() - MASK_DEPTH, bias)
+
+
+def has_huge_terms(source: Source, scores: str) -> bool:
+    """Whether a constant as large as a mask's goes into these scores, which then fit no 16-bit format."""
+    names = {scores}
+    for _ in range(MAX_STEPS):
+        names = {name for node in source.makers(names) if node.op_type in ON_SCORES for name in node.needs}
+        constants = (
+            source.constants[name] for name in names if name in source.constants and source.is_float(name)
+        )
+        if any(np.abs(values).max(initial=0) >= -MASKED for values in constants):
+            return True
+    return False
 
 
 class SoftmaxRespeller(Rewriter):

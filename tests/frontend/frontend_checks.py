@@ -101,3 +101,13 @@ def checked(path, host_ops=(), input_shapes=None):
     assert_close(run_float(import_onnx(path, input_shapes or {}), feeds), expected)
     assert_close(run_float(model, feeds), expected)
     return model
+
+
+def accurate(path, least_db=45):
+    """As `checked`, and golden must be close to onnxruntime too, on an input that calibration did not see."""
+    model = checked(path)
+    feeds, *calibration = (random_feeds(model, seed) for seed in range(4))
+    found = run_golden(model, feeds, calibration)
+    for name, expected in run_onnxruntime(path, feeds).items():
+        assert sqnr_db(expected, found[name]) >= least_db
+    return model

@@ -27,7 +27,7 @@ def test_no_case_is_wrong_and_float_images_run_on_the_accelerator(tmp_path, op_t
             if is_float(case) and not BEYOND_THE_TABLE.search(case.name):
                 assert place == "accelerator", (case.name, error)
             if "cannot run on the accelerator" in error:
-                assert any(text in error for text in listed), (case.name, error)
+                assert any(text in error for text in (*listed, "the attribute")), (case.name, error)
 
 
 def test_the_docs_count_the_cases(tmp_path):

@@ -5,17 +5,15 @@ import numpy as np
 from accelc.compiler.frontend.builder import Builder
 from accelc.compiler.frontend.gather import whole_map
 from accelc.compiler.frontend.limits import zero_weights
+from accelc.compiler.frontend.masks import MAX_STEPS, ON_SCORES
 from accelc.compiler.frontend.operators.arithmetic import Operand, add, multiply
 from accelc.compiler.frontend.operators.products import batched_product, reshaped, swapped, transposed
 from accelc.compiler.frontend.placement import in_channels, settle, with_new_channels
 from accelc.compiler.frontend.registry import Call, converts
-from accelc.compiler.frontend.respelling import RESHAPES
 from accelc.compiler.frontend.values import FILLED, Value
 from accelc.golden.graph import Array
 from accelc.golden.widths import MAX_PRODUCT_TERMS
 
-ON_SCORES = ("Add", "Sub", "Mul", "Div", "Where", "Cast", *RESHAPES)
-MAX_STEPS_TO_SOFTMAX = 8
 # Reading a crop where it lies may cost this many times the weights.
 MAX_GROWTH = 4
 
@@ -55,7 +53,7 @@ def product(builder: Builder, left: Operand, right: Operand, softmax_axis: int |
 def softmax_axis(call: Call) -> int | None:
     """Counted from the end, the axis of a softmax that the node's result reaches element by element."""
     source, name = call.source, call.node.outputs[0]
-    for _ in range(MAX_STEPS_TO_SOFTMAX):
+    for _ in range(MAX_STEPS):
         for node in source.readers[name]:
             if node.op_type in ("Softmax", "LogSoftmax") and source.shapes[name]:
                 axis = source.softmax_axes(node)[-1] - len(source.shapes[name])

@@ -7,6 +7,7 @@ import numpy as np
 
 from accelc.compiler.frontend.builder import Builder, power
 from accelc.compiler.frontend.limits import AFTER_LAST_LAYER, Limit
+from accelc.compiler.frontend.masks import MASKED, has_huge_terms
 from accelc.compiler.frontend.operators.activation import ABSOLUTE, apply
 from accelc.compiler.frontend.operators.arithmetic import add, multiply
 from accelc.compiler.frontend.operators.reduction import reduce_axes, reduces_in_place
@@ -17,7 +18,11 @@ from accelc.golden.graph import Activation
 
 # A vector of zeros stays zero, as in onnxruntime.
 SMALLEST_SUM = 1e-24
+UNIT_RANGE = Activation("clip", (0.0, 1.0))
 
+CONSTANT_MASK = Limit(
+    f"a mask of {MASKED:,.0f} or less must be a constant, leave each query a key, and precede a Softmax"
+)
 WHOLE_GROUPS = Limit("`num_groups` must divide the channels")
 SQUARES = "a Reduce of the squares, with the inverse root as its activation, and a Multiply"
 
@@ -36,7 +41,8 @@ def softmax(builder: Builder, x: Value, axes: Sequence[int], logarithm: bool = F
     total = reduce_axes(builder, terms, axes, "sum")
     if logarithm:
         return add(builder, lowered, apply(builder, total, Activation("log")), -1)
-    return multiply(builder, terms, apply(builder, total, power(-1.0)))
+    # Neither bound changes a value. They spare the formats their headroom.
+    return apply(builder, multiply(builder, terms, apply(builder, total, power(-1.0, 1.0))), UNIT_RANGE)
 
 
 @converts(
@@ -44,10 +50,12 @@ def softmax(builder: Builder, x: Value, axes: Sequence[int], logarithm: bool = F
     "LogSoftmax",
     becomes="the maximum, an Add with exp as its activation, the reciprocal or logarithm of the sum, "
     "and a Multiply or an Add",
+    limits=(CONSTANT_MASK,),
     delegated=("axis",),
 )
 def softmax_node(call: Call) -> Value:
     AFTER_LAST_LAYER.require(not call.builder.is_trailing)
+    CONSTANT_MASK.require(not has_huge_terms(call.source, call.node.inputs[0]))
     axes = call.source.softmax_axes(call.node)
     return softmax(call.builder, call.value(), axes, call.node.op_type == "LogSoftmax")
 

@@ -47,8 +47,8 @@ def across_channels(builder: Builder, x: Value, axis: int, kind: Kind) -> Value:
 
 
 def reduce_map(builder: Builder, source: Tensor, axes: Sequence[int], kind: Kind) -> Tensor:
-    """Along rows first and then down the column, so that the large step can stream in stripes."""
-    for axis in (COLUMNS, ROWS, CHANNELS):
+    """Along the rows before it goes down the column, so that the large step can stream in stripes."""
+    for axis in (CHANNELS, COLUMNS, ROWS):
         length = source.shape[axis]
         if axis not in axes or length == 1:
             continue
