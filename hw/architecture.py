@@ -15,6 +15,7 @@ ISA_VERSION = 2
 WORD_BYTES = BLOCK * WORD_BITS // 8
 ARRAY_INPUTS = 2 * BLOCK
 AXI_PORTS = 4
+WEIGHT_RING_WORDS = 512
 
 SWITCH = (False, True)
 ALLOWED: dict[str, Sequence[int]] = {

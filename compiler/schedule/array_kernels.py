@@ -23,7 +23,6 @@ from accelc.hw.isa.array import WINOGRAD_ROWS, shortest_pass
 from accelc.hw.isa.common import CHANNEL_BITS
 from accelc.hw.isa.encoding import Fields
 from accelc.hw.layout import blocks_of
-from accelc.hw.memory_ports import cycles_per_word
 
 PARAMETER_WORDS = BLOCK * CHANNEL_BITS // 8 // WORD_BYTES
 TILE_OUTPUTS = 4
@@ -50,6 +49,8 @@ class Work(NamedTuple):
     """Cycles that the drain can fall behind before the array has to wait."""
     weight_runs: int = 1
     """Separate runs of words in DDR that the weights come from."""
+    read_cycles: int = 0
+    """In which the feeders read the scratchpad."""
 
     @property
     def occupancy(self) -> int:
@@ -92,15 +93,15 @@ def _passes_work(architecture: Architecture, pixels: int, passes: int, words: in
         + max(pixels, (words + PARAMETER_WORDS) * size + 1)
         for size in groups
     ]
-    work = Work(
+    return Work(
         cycles=sum(cycles),
         weight_words=blocks * (passes * words + PARAMETER_WORDS),
         drain_cycles=pixels * blocks,
         drain_after=cycles[0] - pixels,
         drain_tail=pixels * (groups[-1] - 1),
         drain_slack=architecture.accumulator_depth * groups[0],
+        read_cycles=pixels * passes * len(groups),
     )
-    return _at_the_rate_of_weights(architecture, work)
 
 
 def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: int, blocks: int) -> Work:
@@ -114,21 +115,15 @@ def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: 
         upper = max(pairs * four_passes, drain_row + 4 * tiles - spare)
         lower = max(3 * pairs * four_passes, drain_row + (pairs + 1) * four_passes - spare - 4 * tiles)
         cycles.append(upper + lower + max(0, TILE_OUTPUTS * PARAMETER_WORDS * len(group) - tiles))
-    work = Work(
+    return Work(
         cycles=sum(cycles),
         weight_words=blocks * (16 * pairs * architecture.array_inputs + TILE_OUTPUTS * PARAMETER_WORDS),
         drain_cycles=2 * TILE_TERMS * tiles * blocks,
         drain_after=cycles[0] // 2,
         drain_tail=drain_row,
         drain_slack=drain_row,
+        read_cycles=8 * positions * pairs * len(cycles),
     )
-    return _at_the_rate_of_weights(architecture, work)
-
-
-def _at_the_rate_of_weights(architecture: Architecture, work: Work) -> Work:
-    """A lone port brings weights more slowly than the array takes them. Their ring evens out the passes."""
-    cycles = max(work.cycles, work.weight_words * cycles_per_word(architecture, "weights"))
-    return work._replace(cycles=cycles, drain_after=work.drain_after * cycles // work.cycles)
 
 
 def weight_bytes(

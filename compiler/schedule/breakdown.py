@@ -9,10 +9,12 @@ from typing import NamedTuple
 from accelc.compiler.schedule.groups import Group
 from accelc.compiler.schedule.network import Network, Node
 from accelc.compiler.schedule.plan import Plan
-from accelc.compiler.schedule.search import replay
+from accelc.compiler.schedule.playback import play
+from accelc.compiler.schedule.search import unroll
 from accelc.compiler.schedule.timeline import Entry
 from accelc.golden.graph import Conv, Depthwise, MatMul
-from accelc.hw.architecture import WORD_BYTES
+from accelc.hw.architecture import AXI_PORTS, WORD_BYTES
+from accelc.hw.memory_ports import BEATS_PER_WORD
 from accelc.hw.registers import Unit
 
 BUSY_ENOUGH = 0.6
@@ -29,7 +31,7 @@ class LayerCost:
     macs: int
     ddr_bytes: int
     limit: str
-    """Its group's busiest resource: array, drain, vector or DDR; or latency."""
+    """Its group's busiest resource: array, drain, vector, DDR or AXI ports; or latency."""
 
 
 class Span(NamedTuple):
@@ -66,7 +68,14 @@ def _use(network: Network, entries: list[Entry]) -> dict[str, float]:
         unit.name.lower(): float(sum(entry.cycles for entry in entries if entry.unit == unit))
         for unit in (Unit.ARRAY, Unit.DRAIN, Unit.VECTOR)
     }
-    return use | {"DDR": sum(entry.ddr_words for entry in entries) * network.cycles_per_word}
+    transfers = [(entry.unit, entry.walk.traffic()) for entry in entries if entry.walk]
+    use["DDR"] = sum(traffic.cost for _, traffic in transfers) / network.ddr_bytes_per_cycle
+    if network.architecture.axi_ports < AXI_PORTS:
+        readers = (Unit.WEIGHTS, Unit.LOAD) if network.architecture.axi_ports == 1 else (Unit.WEIGHTS,)
+        use["AXI ports"] = sum(
+            BEATS_PER_WORD * traffic.words for unit, traffic in transfers if unit in readers
+        )
+    return use
 
 
 def _group_costs(
@@ -93,17 +102,17 @@ def _group_costs(
 
 
 def breakdown(plan: Plan) -> Breakdown:
-    entries, by_layer = replay(plan.network, plan.groups, plan.tables.get).entries or [], defaultdict(list)
-    for entry in entries:
+    entries = unroll(plan.network, plan.groups, plan.tables.get)
+    playback, by_layer = play(plan.network, entries), defaultdict(list)
+    spans, ends = [], dict.fromkeys(plan.network.shapes, 0)
+    for entry, (start, end) in zip(entries, playback.spans, strict=True):
         by_layer[entry.task.layer].append(entry)
-    layers, start = [], 0
+        spans.append(Span(entry.unit, entry.task.layer, start, end))
+        ends[entry.task.layer] = max(round(end), ends[entry.task.layer])
+    layers, before = [], 0
     for number, group in enumerate(plan.groups):
-        last = max(entry.end for stage in group.own_stages for entry in by_layer[stage.extent.node.name])
-        end = plan.estimated_cycles if group is plan.groups[-1] else max(start, round(last))
-        layers += _group_costs(plan.network, number, group, end - start, by_layer)
-        start = end
-    return Breakdown(
-        tuple(layers),
-        tuple(Span(entry.unit, entry.task.layer, entry.start, entry.end) for entry in entries),
-        tuple(group.usage.words for group in plan.groups),
-    )
+        last = max(before, *(ends[stage.extent.node.name] for stage in group.own_stages))
+        last = playback.cycles if group is plan.groups[-1] else last
+        layers += _group_costs(plan.network, number, group, last - before, by_layer)
+        before = last
+    return Breakdown(tuple(layers), tuple(spans), tuple(group.usage.words for group in plan.groups))

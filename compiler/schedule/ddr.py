@@ -1,5 +1,6 @@
 """Walks through DDR, what they cost in its time, and a ledger of the time that is already taken."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,11 +12,25 @@ from accelc.hw.layout import blocks_of
 BURST_WORDS = 8
 BURST_OVERHEAD = 16
 BLOCK_BYTES = 32
+BLOCK_WORDS = BLOCK_BYTES // WORD_BYTES
 PAGE_BYTES = 4096
 PAGE_MISS = 64
 LEDGER_CYCLES = 512
 TRANSFER_WORDS = 1024
 """Loads are about this long, so that work can start on the first while the next is under way."""
+
+
+class Traffic(NamedTuple):
+    words: int
+    bursts: float
+    cost: float
+    """In bytes of the DDR's budget."""
+
+
+def _pieces(words: int, size: int, alignment: int) -> float:
+    """How many aligned pieces of `size` words a run touches, on average, from a multiple of `alignment`."""
+    alignment = min(alignment, size)
+    return 1 + (words - 1) // alignment * alignment / size
 
 
 class MemoryWalk(NamedTuple):
@@ -39,6 +54,15 @@ class MemoryWalk(NamedTuple):
     @property
     def last_offset(self) -> int:
         return self.offset + self.last_word + self.last_run * self.run_step + self.last_row * self.row_step
+
+    def traffic(self) -> Traffic:
+        words, page = self.last_word + 1, PAGE_BYTES // WORD_BYTES
+        alignment = math.gcd(BURST_WORDS, self.offset, self.run_step, self.row_step)
+        bursts, blocks = (self.runs * _pieces(words, size, alignment) for size in (BURST_WORDS, BLOCK_WORDS))
+        pages = _pieces(words, page, 1)
+        for last, step in (self.last_run, self.run_step), (self.last_row, self.row_step):
+            pages += last * min(pages, step / page)
+        return Traffic(self.words, bursts, blocks * BLOCK_BYTES + bursts * BURST_OVERHEAD + pages * PAGE_MISS)
 
 
 def memory_walk(offset: int, counts: Sequence[int], steps: Sequence[int]) -> MemoryWalk:

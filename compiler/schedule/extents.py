@@ -23,12 +23,13 @@ from accelc.golden.widths import BLOCK
 
 
 class Usage(NamedTuple):
-    """Cycles of each unit, bytes of the DDR's budget, instructions, and scratchpad words."""
+    """Cycles of each engine, words of each transfer unit, bytes of DDR time, instructions, and words held."""
 
     array: float = 0
     vector: float = 0
     load: float = 0
     store: float = 0
+    weights: float = 0
     ddr: float = 0
     instructions: int = 0
     words: int = 0
@@ -246,7 +247,9 @@ def _computing(extent: Extent, heights: Counter[int], band_count: int) -> Usage:
     if band_count:
         vector = vector * band_count // heights.total()
     loaded, words = (extent.parameter_words * count for count in (len(extent.blocks), extent.parameter_slots))
-    return Usage(array, vector, loaded, 0, ddr_cost(weight_words + loaded, 0), instructions, words)
+    return Usage(
+        array, vector, loaded, 0, weight_words, ddr_cost(weight_words + loaded, 0), instructions, words
+    )
 
 
 def _loading(network: Network, extent: Extent, heights: Counter[int], band_rows: int) -> Usage:

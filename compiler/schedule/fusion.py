@@ -61,7 +61,7 @@ class GroupBuilder:
 
     def group(self) -> Group | None:
         """The layers so far, with a load for each tensor that they do not make, if that fits."""
-        (array, vector, load, store, ddr, instructions, _), free = self.usage, self.free_words
+        (array, vector, load, store, weights, ddr, instructions, _), free = self.usage, self.free_words
         for name, readers in self.readers.items():
             if name not in self.loads:
                 self.loads[name] = self._stage(Node(name, None, ()), readers, ())
@@ -72,7 +72,7 @@ class GroupBuilder:
             return None
         words = self.network.architecture.scratchpad_words - free
         loads = sorted(self.loads.values(), key=lambda stage: -stage.lead)
-        usage = Usage(array, vector, load, store, ddr, instructions, words)
+        usage = Usage(array, vector, load, store, weights, ddr, instructions, words)
         return Group(self.start, self.end, self.tiling, (*loads, *reversed(self.stages)), usage)
 
     def _can_store(self, name: str) -> bool:

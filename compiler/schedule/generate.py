@@ -7,7 +7,8 @@ from accelc.compiler.schedule.ddr import PAGE_BYTES
 from accelc.compiler.schedule.instructions import Lowering
 from accelc.compiler.schedule.moves import TRANSPOSE_OVERRUN
 from accelc.compiler.schedule.plan import Plan
-from accelc.compiler.schedule.search import replay
+from accelc.compiler.schedule.playback import play
+from accelc.compiler.schedule.search import unroll
 from accelc.compiler.schedule.tasks import Compute, Load, Store
 from accelc.compiler.schedule.timeline import Entry
 from accelc.errors import InputError
@@ -22,8 +23,7 @@ from accelc.hw.registers import Unit
 
 def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
     tables = {name: stage.table.tobytes() for name, stage in graph.stages.items() if stage.table is not None}
-    timeline = replay(plan.network, plan.groups, tables.get)
-    entries = timeline.entries or []
+    entries = unroll(plan.network, plan.groups, tables.get)
     lowering = Lowering(graph, plan.network.architecture)
     lowered = [lowering.lower(entry) for entry in entries]
     waits = _needed_waits(entries)
@@ -65,7 +65,7 @@ def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
         instruction_layers=tuple(
             tuple(indices[layer] for own, layer in layers if own == unit) for unit in Unit
         ),
-        estimated_cycles=round(timeline.end),
+        estimated_cycles=play(plan.network, entries).cycles,
     )
 
 

@@ -26,8 +26,11 @@ from accelc.golden.graph import (
 from accelc.golden.widths import BLOCK
 from accelc.hw.architecture import Architecture
 from accelc.hw.layout import blocks_of
+from accelc.hw.memory_ports import User, cycles_per_word
+from accelc.hw.registers import Unit
 
 Engines = Literal["auto", "gemm", "winograd"]
+PORT_USERS: dict[Unit, User] = {Unit.LOAD: "load", Unit.WEIGHTS: "weights", Unit.STORE: "store"}
 Kernels = dict[tuple[str, bool], Kernel]
 
 
@@ -59,7 +62,8 @@ class Network:
         """`kernels` keeps each layer's, with and without Winograd, for networks whose engines are alike."""
         self.architecture, self.board = architecture, board
         self.ddr_bytes_per_cycle = board.ddr_bytes_per_cycle
-        self.cycles_per_word = ddr_cost(1, 0) / self.ddr_bytes_per_cycle
+        self.port_cycles = {unit: cycles_per_word(architecture, user) for unit, user in PORT_USERS.items()}
+        """For each word."""
         self.shapes = graph.shapes
         self.kernels = {} if kernels is None else kernels
         self.pieces = {name: [Piece(name, self.blocks(name))] for name in graph.inputs}
@@ -172,7 +176,8 @@ class Network:
     def _cycles_alone(self, kernel: Kernel) -> float:
         _, height, width = kernel.op.shape
         totals = Division(kernel, kernel.blocks, height, width).totals(height, width)
-        return max(totals.array, totals.vector, ddr_cost(totals.weight_words) / self.ddr_bytes_per_cycle)
+        each_word = max(ddr_cost(1, 0) / self.ddr_bytes_per_cycle, self.port_cycles[Unit.WEIGHTS])
+        return max(totals.array, totals.vector, totals.weight_words * each_word)
 
 
 def _whole_blocks(channels: int) -> int:

@@ -10,9 +10,11 @@ from accelc.boards.board import Board
 from accelc.compiler.schedule.extents import Extents
 from accelc.compiler.schedule.groups import Group
 from accelc.compiler.schedule.network import Engines, Kernels, Network
-from accelc.compiler.schedule.search import search
+from accelc.compiler.schedule.playback import play
+from accelc.compiler.schedule.search import search, unroll
 from accelc.golden.graph import Activation, Graph, Layer
 from accelc.hw.architecture import Architecture
+from accelc.hw.isa.array import shortest_pass
 from accelc.hw.registers import Unit
 
 WITHOUT_TABLE = ("identity", "clip")
@@ -62,6 +64,7 @@ def engine_shape(architecture: Architecture) -> tuple[int, ...]:
         architecture.scratchpad_banks,
         architecture.depthwise_lanes,
         architecture.vector_lanes,
+        shortest_pass(architecture),
     )
 
 
@@ -92,8 +95,8 @@ def plan_schedules(
         memory = architecture.scratchpad_kib, architecture.axi_ports, network.ddr_bytes_per_cycle
         problem = (*engine_shape(architecture), *memory, *network.nodes)
         if problem not in found:
-            schedule = search(network, extents, tables.get)
-            found[problem] = schedule.groups, round(schedule.timeline.end)
+            groups = search(network, extents, tables.get)
+            found[problem] = groups, play(network, unroll(network, groups, tables.get)).cycles
         plans.append(Plan(network, *found[problem], tables))
     return plans
 

@@ -17,7 +17,7 @@ from accelc.compiler.schedule.groups import Group, Overlap, Tiling
 from accelc.compiler.schedule.kernels import granule
 from accelc.compiler.schedule.network import Network
 from accelc.compiler.schedule.tasks import Unrolling
-from accelc.compiler.schedule.timeline import Timeline
+from accelc.compiler.schedule.timeline import Entry, Timeline
 from accelc.errors import InputError
 from accelc.golden.graph import Warp
 from accelc.hw.registers import Unit
@@ -44,11 +44,16 @@ class Candidate(NamedTuple):
     group: Group
 
 
-def quick_estimate(group: Group, ddr_bytes_per_cycle: float) -> float:
-    usage = group.usage
-    ddr = usage.ddr / ddr_bytes_per_cycle
-    engines, transfers = (usage.array, usage.vector), usage.load + usage.store
-    peak = max(*engines, usage.load, usage.store, ddr)
+def quick_estimate(group: Group, network: Network) -> float:
+    usage, per_word = group.usage, network.port_cycles
+    load, store = usage.load * per_word[Unit.LOAD], usage.store * per_word[Unit.STORE]
+    weights = usage.weights * per_word[Unit.WEIGHTS] + load * (network.architecture.axi_ports == 1)
+    engines, transfers, ddr = (
+        (usage.array, usage.vector),
+        load + store,
+        usage.ddr / network.ddr_bytes_per_cycle,
+    )
+    peak = max(*engines, load, store, weights, ddr)
     level, ends = group.tiling.overlap, 0.3 / group.steps
     exposed = min(engines) * (EXPOSED[level] + ends) + min(transfers, peak) * (
         EXPOSED[level] * (not level) + ends
@@ -97,7 +102,7 @@ class Candidates:
             builder = GroupBuilder(self.network, end, tiling, self.extents)
             while end - builder.start < longest and builder.extend():
                 if group := builder.group():
-                    yield Candidate(quick_estimate(group, self.network.ddr_bytes_per_cycle), group)
+                    yield Candidate(quick_estimate(group, self.network), group)
 
     def _ending_at(self, end: int) -> list[Candidate]:
         network, node = self.network, self.network.nodes[end - 1]
@@ -194,7 +199,9 @@ class Schedule(NamedTuple):
         return Schedule((*self.groups, group), timeline, unrolling.end_address)
 
 
-def search(network: Network, extents: Extents, table_of: Callable[[str], Hashable | None]) -> Schedule:
+def search(
+    network: Network, extents: Extents, table_of: Callable[[str], Hashable | None]
+) -> tuple[Group, ...]:
     cuts = len(network.nodes)
     best = {0: Schedule((), Timeline(network, table_of), 0)}
     for end, ending in groupby(
@@ -205,15 +212,18 @@ def search(network: Network, extents: Extents, table_of: Callable[[str], Hashabl
             if schedule := best[group.start].followed_by(group, deadline):
                 best[end], deadline = schedule, schedule.timeline.end
         best = {cut: earlier for cut, earlier in best.items() if cut >= end - LONGEST_GROUP}
-    return best[cuts]
+    return best[cuts].groups
 
 
-def replay(network: Network, groups: Iterable[Group], table_of: Callable[[str], Hashable | None]) -> Timeline:
-    """The timeline of these groups, with its entries."""
-    timeline, address = Timeline(network, table_of, entries=[]), 0
+def unroll(
+    network: Network, groups: Iterable[Group], table_of: Callable[[str], Hashable | None]
+) -> list[Entry]:
+    """Every instruction of these groups, with its waits."""
+    entries: list[Entry] = []
+    timeline, address = Timeline(network, table_of, entries), 0
     for group in groups:
         unrolling = Unrolling(network, group, address)
         for tick in unrolling.ticks:
             timeline.run(unrolling.tasks(tick))
         address = unrolling.end_address
-    return timeline
+    return entries

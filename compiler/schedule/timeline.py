@@ -1,4 +1,4 @@
-"""The cost model: queues each task on its unit, behind what it must wait for, and estimates when it ends."""
+"""Queues each task on its unit, behind what it must wait for, and estimates quickly when it ends."""
 
 import copy
 from collections.abc import Callable, Hashable, Iterable
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from accelc.compiler.schedule import vector_kernels
 from accelc.compiler.schedule.array_kernels import Work
-from accelc.compiler.schedule.ddr import DdrLedger, box_walk, ddr_cost
+from accelc.compiler.schedule.ddr import DdrLedger, MemoryWalk, box_walk, ddr_cost
 from accelc.compiler.schedule.hazards import Hazards, Waits
-from accelc.compiler.schedule.kernels import ProductKernel
+from accelc.compiler.schedule.kernels import Kernel, ProductKernel
 from accelc.compiler.schedule.network import Network
 from accelc.compiler.schedule.tasks import Compute, Load, LoadParameters, Store, Task
 from accelc.hw.isa.common import TABLE_ENTRIES
@@ -38,11 +38,30 @@ class Entry(NamedTuple):
     unit: Unit
     task: Task | LoadTable
     waits: Waits
-    start: float
-    end: float
     cycles: int
     """What it would take alone."""
-    ddr_words: int
+    walk: MemoryWalk | None = None
+    work: Work | None = None
+    pause: int = 0
+    """Cycles that it loses to a change of mode."""
+
+    @property
+    def ddr_words(self) -> int:
+        return self.walk.words if self.walk else 0
+
+
+def vector_latency(kernel: Kernel) -> int:
+    return vector_kernels.latency(kernel.architecture, kernel.op, kernel.winograd)
+
+
+def array_and_drain_ends(
+    work: Work, start: float, end: float, drain_ready: float
+) -> tuple[float, float, float]:
+    """The array's end, which a late drain delays from `end`, and the drain's start and end."""
+    drain_start = max(drain_ready, start + work.drain_after)
+    drain_end = max(drain_start + work.drain_cycles, end + work.drain_tail)
+    end = max(end, max(drain_end, drain_start + work.cycles - work.drain_after) - work.drain_slack)
+    return end, drain_start, max(drain_end, end)
 
 
 class Table(NamedTuple):
@@ -100,31 +119,37 @@ class Timeline:
         self.free[unit] = end
         self.retired[unit].append(end + latency)
 
-    def _transfer(self, unit: Unit, task: Task | LoadTable, waits: Waits, words: int, runs: int) -> None:
-        start = self._start(unit, waits)
-        end = self.ledger.book(start, ddr_cost(words, runs), max(words, SHORTEST_INSTRUCTION))
-        self._finish(unit, end, TRANSFER_LATENCY)
+    def _transfer(self, unit: Unit, task: Task | LoadTable, waits: Waits, walk: MemoryWalk) -> None:
+        words, start = walk.words, self._start(unit, waits)
+        cycles = max(words * self.network.port_cycles[unit], SHORTEST_INSTRUCTION)
+        self._finish(unit, self._book(unit, start, words, walk.runs, cycles), TRANSFER_LATENCY)
         if self.entries is not None:
-            self.entries.append(Entry(unit, task, waits, start, end, words, words))
+            self.entries.append(Entry(unit, task, waits, words, walk))
+
+    def _book(self, unit: Unit, start: float, words: int, runs: int, cycles: float) -> float:
+        cost = ddr_cost(words, runs)
+        if self.network.architecture.axi_ports == 1 and unit is not STORE:
+            # Both readers share the port, which the ledger sees as a dearer DDR.
+            cost = max(cost, words * self.network.port_cycles[unit] * self.network.ddr_bytes_per_cycle)
+        return self.ledger.book(start, cost, cycles)
 
     def _load(self, task: Load) -> None:
         waits: Waits = {}
         self.hazards.load(task.tensor, self.network.shapes[task.tensor], task.walk, waits)
         self.hazards.write(LOAD, len(self.retired[LOAD]), task.buffer, task.target, waits)
-        self._transfer(LOAD, task, waits, task.walk.words, task.walk.runs)
+        self._transfer(LOAD, task, waits, task.walk)
 
     def _load_parameters(self, task: LoadParameters) -> None:
         waits: Waits = {}
         self.hazards.write(LOAD, len(self.retired[LOAD]), *task.place, waits)
-        self._transfer(LOAD, task, waits, task.place[0].words, 1)
+        self._transfer(LOAD, task, waits, MemoryWalk(0, task.place[0].words - 1))
 
     def _store(self, task: Store) -> None:
         waits: Waits = {}
         number, shape = len(self.retired[STORE]), self.network.shapes[task.layer]
         self.hazards.read(STORE, number, task.buffer, task.tile, waits)
         self.hazards.store(number, task.layer, shape, task.tile)
-        walk = box_walk(shape, task.tile)
-        self._transfer(STORE, task, waits, walk.words, walk.runs)
+        self._transfer(STORE, task, waits, box_walk(shape, task.tile))
 
     def _table_waits(self, layer: str, unit: Unit) -> Waits:
         wanted, (contents, load, last_use) = self.table_of(layer), self.tables[unit]
@@ -132,7 +157,7 @@ class Timeline:
             return {}
         if contents != wanted:
             load = len(self.retired[LOAD])
-            self._transfer(LOAD, LoadTable(layer, unit), {unit: last_use}, TABLE_ENTRIES, 1)
+            self._transfer(LOAD, LoadTable(layer, unit), {unit: last_use}, MemoryWalk(0, TABLE_ENTRIES - 1))
         self.tables[unit] = Table(wanted, load, len(self.retired[unit]))
         return {LOAD: load}
 
@@ -157,15 +182,12 @@ class Timeline:
             self._run_vector(task, work, waits)
 
     def _run_vector(self, task: Compute, work: Work, waits: Waits) -> None:
-        kernel = task.kernel
-        if kernel.winograd != self.vector_winograd:
-            self.free[VECTOR] += vector_kernels.MODE_CHANGE_CYCLES
-            self.vector_winograd = kernel.winograd
-        start = self._start(VECTOR, waits)
-        end = start + work.cycles
-        self._finish(VECTOR, end, vector_kernels.latency(kernel.architecture, kernel.op, kernel.winograd))
+        pause = vector_kernels.MODE_CHANGE_CYCLES * (task.kernel.winograd != self.vector_winograd)
+        self.vector_winograd = task.kernel.winograd
+        self.free[VECTOR] += pause
+        self._finish(VECTOR, self._start(VECTOR, waits) + work.cycles, vector_latency(task.kernel))
         if self.entries is not None:
-            self.entries.append(Entry(VECTOR, task, waits, start, end, work.cycles, 0))
+            self.entries.append(Entry(VECTOR, task, waits, work.cycles, pause=pause))
 
     def _run_array(self, task: Compute, work: Work, waits: Waits, drain_waits: Waits) -> None:
         weight_waits: Waits = {}
@@ -173,18 +195,21 @@ class Timeline:
             shape = kernel.source_shapes[1]
             walk = box_walk(shape, kernel.weights_box(task.tile))
             self.hazards.load(kernel.op.sources[1], shape, walk, weight_waits)
-        start = self._start(ARRAY, waits | weight_waits, ARRAY_START)
-        end = self.ledger.book(start, ddr_cost(work.weight_words, work.weight_runs), work.cycles)
-        drain_start = max(self._start(DRAIN, drain_waits), start + work.drain_after)
-        drain_end = max(drain_start + work.drain_cycles, end + work.drain_tail)
-        end = max(
-            end, drain_end - work.drain_slack, drain_start + work.cycles - work.drain_after - work.drain_slack
-        )
+        start, words = self._start(ARRAY, waits | weight_waits, ARRAY_START), work.weight_words
+        cycles = max(work.cycles, words * self.network.port_cycles[WEIGHTS])
+        end = self._book(WEIGHTS, start, words, work.weight_runs, cycles)
+        end, _, drain_end = array_and_drain_ends(work, start, end, self._start(DRAIN, drain_waits))
         self._finish(ARRAY, end, 0)
-        self._finish(DRAIN, max(drain_end, end), DRAIN_LATENCY)
+        self._finish(DRAIN, drain_end, DRAIN_LATENCY)
         if self.entries is not None:
             self.entries += [
-                Entry(WEIGHTS, task, weight_waits, start, end, work.weight_words, work.weight_words),
-                Entry(ARRAY, task, waits, start, end, work.cycles, 0),
-                Entry(DRAIN, task, drain_waits, drain_start, self.free[DRAIN], work.drain_cycles, 0),
+                Entry(WEIGHTS, task, weight_waits, words, _weights_walk(task, work)),
+                Entry(ARRAY, task, waits, work.cycles, work=work),
+                Entry(DRAIN, task, drain_waits, work.drain_cycles),
             ]
+
+
+def _weights_walk(task: Compute, work: Work) -> MemoryWalk:
+    """As dear as the real one. A product reads a short run of each block of its second source."""
+    step = task.kernel.source_shapes[-1].width * (work.weight_runs > 1)
+    return MemoryWalk(0, work.weight_words // work.weight_runs - 1, work.weight_runs - 1, step)

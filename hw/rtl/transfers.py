@@ -7,6 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from accelc.golden.widths import TABLE_INDEX_BITS
+from accelc.hw.architecture import WEIGHT_RING_WORDS
 from accelc.hw.isa.common import TABLE_ADDRESSES
 from accelc.hw.isa.transfer import TRANSFER, WEIGHTS
 from accelc.hw.registers import Fault
@@ -22,7 +23,6 @@ from accelc.hw.rtl.walkers import OVERLAPPED_TRANSFERS, PLACE, MemoryWalker, Tra
 
 LOAD_RING_WORDS = 64
 """Covers the round trip to DDR at a word a cycle."""
-WEIGHT_RING_WORDS = 512
 UNANSWERED_BURSTS = 32
 
 
