@@ -31,7 +31,8 @@ class Irmb(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         normalized, shape = self.norm(features), features.shape
         by_head = shape[0], self.heads, -1, shape[2] * shape[3]
-        queries, keys = self.embed(normalized).reshape(by_head).chunk(2, 2)
+        embedded, width = self.embed(normalized).reshape(by_head), shape[1] // self.heads
+        queries, keys = embedded[:, :, :width], embedded[:, :, width:]
         expanded = self.expand(attend(queries, keys, normalized.reshape(by_head)).reshape(shape))
         refined: Tensor = features + self.project(expanded + self.local(expanded))
         return refined

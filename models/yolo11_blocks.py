@@ -64,7 +64,9 @@ class PositionAttention(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         width, shape = self.key_width, features.shape
         embedded = self.embed(features).reshape(shape[0], self.heads, 4 * width, -1)
-        queries, keys, values = embedded.split([width, width, 2 * width], 2)
+        # Slices, since `split` exports as a sequence of tensors.
+        queries, keys = embedded[:, :, :width], embedded[:, :, width : 2 * width]
+        values = embedded[:, :, 2 * width :]
         attended = attend(queries, keys, values).reshape(shape)
         projected: Tensor = self.project(attended + self.position(values.reshape(shape)))
         return projected
