@@ -1,11 +1,13 @@
 """Runs a frame under cocotb, against cocotbext-axi's bus models: a second opinion on the core's AXI.
 
-That memory answers at once, so cycles from here are not latency figures.
+That memory answers at once, unless it is stressed, so cycles from here are not latency figures.
 """
 
 import json
 import logging
 import os
+import random
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +17,22 @@ from cocotb.triggers import First, RisingEdge, Timer, with_timeout
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave
 
 from accelc.hw.registers import CONTROL, Register, Unit
+from accelc.sim.axi_monitor import AxiMonitor
 from accelc.sim.bench import CLOCK_PERIOD_NS, run_bench, start_and_reset
 from accelc.sim.core_ports import CORE, PORTS, REPORTED_REGISTERS, field_mask
 from accelc.sim.request import BASE, IDLE_LIMIT, IMAGE_FILE, RESULT_FILE, Report, Request
 
 REPORT_FILE = "report.json"
 HOST_PATIENCE = 10_000
+SPELL = 50
 
 
 def run_cocotb(request: Request) -> Report:
     settings = {
         "ACCELC_FRAME_FOLDER": str(request.folder),
         "ACCELC_CYCLE_LIMIT": str(request.cycle_limit),
+        "ACCELC_STALL_SHARE": str(request.stress.stall_share),
+        "ACCELC_LONGEST_SPELL": str(request.stress.extra_latency + SPELL * request.stress.erratic),
     }
     run_bench(
         request.verilog, __name__, top=CORE, env=settings, waveform=request.waveform, seed=request.stress.seed
@@ -44,6 +50,9 @@ class Image:
         self.written_bytes = 0
         self.violation: str | None = None
 
+    def complain(self, violation: str) -> None:
+        self.violation = self.violation or violation
+
     async def read(self, address: int, length: int) -> bytes:
         self.read_bytes += length
         return bytes(self.contents[self._span(address, length, "read")])
@@ -55,9 +64,24 @@ class Image:
     def _span(self, address: int, length: int, direction: str) -> slice:
         start = address - BASE
         if not 0 <= start <= len(self.contents) - length:
-            self.violation = self.violation or f"the {direction} at image offset {start} is outside the image"
+            self.complain(f"the {direction} at image offset {start} is outside the image")
             raise IndexError(start)
         return slice(start, start + length)
+
+
+def stall_at_random(slave: AxiSlave, share: float, longest_spell: int) -> None:
+    """Each channel stalls in that share of cycles, and now and then for a spell, while the others go on."""
+
+    def pauses() -> Iterator[bool]:
+        while True:
+            yield random.random() < share
+            if longest_spell and random.randrange(2 * longest_spell) == 0:
+                yield from [True] * random.randrange(longest_spell)
+
+    reads, writes = slave.read_if, slave.write_if
+    for channel in (reads.ar_channel, reads.r_channel, writes.aw_channel, writes.w_channel, writes.b_channel):
+        channel.queue_occupancy_limit = 64
+        channel.set_pause_generator(pauses())
 
 
 @cocotb.test()
@@ -68,9 +92,14 @@ async def frame(dut: Any) -> None:
     dut.rst.value = 1
     await Timer(CLOCK_PERIOD_NS, "ns")
     host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axi"), dut.clk, dut.rst)
+    stalls = float(os.environ["ACCELC_STALL_SHARE"]), int(os.environ["ACCELC_LONGEST_SPELL"])
     for port in range(PORTS):
-        AxiSlave(AxiBus.from_prefix(dut, f"m{port}_axi"), dut.clk, dut.rst, target=image)
+        slave = AxiSlave(AxiBus.from_prefix(dut, f"m{port}_axi"), dut.clk, dut.rst, target=image)
+        if any(stalls):
+            stall_at_random(slave, *stalls)
     await start_and_reset(dut)
+    for port in range(PORTS):
+        AxiMonitor(dut, port, image.complain)
 
     limit = int(os.environ["ACCELC_CYCLE_LIMIT"])
     results = await with_timeout(

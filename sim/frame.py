@@ -1,9 +1,12 @@
 """Runs one frame on the generated Verilog, from the start bit to the done bit."""
 
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 from amaranth.lib import data
 
 from accelc.boards.board import Board
@@ -11,10 +14,20 @@ from accelc.errors import CheckFailed, InputError
 from accelc.hw.isa.encoding import decode
 from accelc.hw.registers import STATUS, Fault, Register, Unit
 from accelc.sim.harness_backend import run_harness
-from accelc.sim.request import BASE, IMAGE_FILE, RESULT_FILE, TRACE_FILE, Report, Request, Stress
+from accelc.sim.request import (
+    BASE,
+    IMAGE_FILE,
+    RESULT_FILE,
+    TRACE_FILE,
+    UPSET_FILE,
+    Report,
+    Request,
+    Stress,
+    Upset,
+)
 from accelc.sim.trace import Trace, parse_trace
 
-__all__ = ["FrameResult", "Stress", "Trace", "simulate"]
+__all__ = ["Ending", "FrameResult", "Stress", "Trace", "Upset", "simulate"]
 
 BEAT_BYTES = 8
 COUNTER_TOLERANCE = 16
@@ -23,6 +36,15 @@ EVERY_CYCLE = range(2**62)
 UNSTRESSED = Stress()
 UNGUARDED_STATUS = data.StructLayout(STATUS.members | {"fault": 3})
 """Of a core that has no SIZE register. Older builds carry one."""
+
+
+class Ending(NamedTuple):
+    """What STATUS says after an upset. A reset leaves it not `done`."""
+
+    done: bool
+    fault: Fault
+    unit: Unit
+    cycles: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +57,7 @@ class FrameResult:
     read_bytes: int
     written_bytes: int
     trace: Trace | None
+    upset: Ending | None = None
 
 
 def simulate(
@@ -49,29 +72,45 @@ def simulate(
     waveform_cycles: range = EVERY_CYCLE,
     trace: bool = False,
     stress: Stress = UNSTRESSED,
+    writable: Sequence[range] | None = None,
+    coverage: Path | None = None,
 ) -> FrameResult:
     """Raises CheckFailed on a fault, a timeout or a breach of AXI.
 
-    `memory` is the whole image: an access beyond it fails. `expected_cycles` sizes the progress bar.
-    `waveform` is a VCD file to write, over `waveform_cycles` counted from power-up.
+    `memory` is the whole image: an access beyond it fails, and so does a change to any byte outside
+    `writable`. `expected_cycles` sizes the progress bar. `waveform` is a VCD file to write, over
+    `waveform_cycles` counted from power-up. `coverage` is a file for Verilator's counts of branches.
     """
-    _check_options(backend, trace or stress != Stress(stress.seed) or waveform_cycles != EVERY_CYCLE)
+    beyond_stalls = replace(stress, seed=0, stall_share=0.0, extra_latency=0, erratic=False) != UNSTRESSED
+    _check_options(backend, trace or beyond_stalls or waveform_cycles != EVERY_CYCLE or bool(coverage))
+    if trace and stress.meddling:
+        raise InputError("a trace would miss the cycles in which the host meddles: leave one of them out")
     if len(memory) > min(board.ddr_mib << 20, 2**32 - BASE):
         raise InputError(f"the image takes {len(memory) >> 20} MiB, but {board.name} has {board.ddr_mib}")
     if waveform:
         waveform = _writable(waveform)
     with tempfile.TemporaryDirectory(prefix="accelc-") as scratch:
-        request = Request(verilog, Path(scratch), cycle_limit, stress, waveform)
-        (request.folder / IMAGE_FILE).write_bytes(bytes(memory) + bytes(-len(memory) % BEAT_BYTES))
+        request = Request(
+            verilog, Path(scratch), cycle_limit, stress, waveform, coverage and coverage.absolute()
+        )
+        images = {IMAGE_FILE: memory} | ({UPSET_FILE: stress.upset.memory} if stress.upset else {})
+        for name, image in images.items():
+            (request.folder / name).write_bytes(bytes(image) + bytes(-len(image) % BEAT_BYTES))
         if backend == "rtl":
             report = run_harness(request, board, expected_cycles, trace, waveform_cycles)
         else:
             from accelc.sim.cocotb_backend import run_cocotb
 
             report = run_cocotb(request)
+        if "violation" in report:
+            raise CheckFailed(f"the core broke a rule of its buses: {report['violation']}")
+        upset = _upset_ending(report) if stress.upset else None
         _check_ending(report)
+        result = (request.folder / RESULT_FILE).read_bytes()[: len(memory)]
+        if writable is not None:
+            _check_guards(memory, result, writable)
         return FrameResult(
-            memory=(request.folder / RESULT_FILE).read_bytes()[: len(memory)],
+            memory=result,
             cycles=int(report["cycles"]),
             busy={unit: _register(report, Register.BUSY + 4 * unit) for unit in Unit},
             stalled={unit: _register(report, Register.STALLED + 4 * unit) for unit in Unit},
@@ -79,6 +118,7 @@ def simulate(
             read_bytes=int(report["read_bytes"]),
             written_bytes=int(report["written_bytes"]),
             trace=parse_trace((request.folder / TRACE_FILE).read_bytes()) if trace else None,
+            upset=upset,
         )
 
 
@@ -86,7 +126,7 @@ def _check_options(backend: str, needs_harness: bool) -> None:
     if backend not in ("rtl", "cocotb"):
         raise InputError(f"unknown simulation backend {backend!r}: choose rtl or cocotb")
     if backend == "cocotb" and needs_harness:
-        raise InputError("profiles, stress and waveform windows need the memory model: use the rtl backend")
+        raise InputError("profiles, faults and waveform windows need the memory model: use the rtl backend")
 
 
 def _writable(waveform: Path) -> Path:
@@ -102,9 +142,23 @@ def _register(report: Report, offset: int) -> int:
     return int(report[f"register_{int(offset)}"])
 
 
+def _check_guards(before: bytes, after: bytes, writable: Sequence[range]) -> None:
+    changed = np.frombuffer(before, np.uint8) != np.frombuffer(after, np.uint8)
+    for span in writable:
+        changed[span.start : span.stop] = False
+    if changed.any():
+        raise CheckFailed(f"the frame wrote outside its tensors, first at image offset {changed.argmax():,}")
+
+
+def _upset_ending(report: Report) -> Ending:
+    status = decode(STATUS, int(report[f"upset_register_{int(Register.STATUS)}"]))
+    cycles = int(report["upset_cycles"])
+    if status["busy"]:
+        raise CheckFailed(f"the core is still busy {cycles:,} cycles into an upset frame")
+    return Ending(bool(status["done"]), Fault(status["fault"]), Unit(status["faulty_unit"]), cycles)
+
+
 def _check_ending(report: Report) -> None:
-    if "violation" in report:
-        raise CheckFailed(f"the core broke a rule of its buses: {report['violation']}")
     cycles = int(report["cycles"])
     layout = STATUS if _register(report, Register.SIZE) else UNGUARDED_STATUS
     status = decode(layout, _register(report, Register.STATUS))

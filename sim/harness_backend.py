@@ -8,7 +8,7 @@ from tqdm import tqdm
 from accelc.boards.board import Board
 from accelc.errors import CheckFailed
 from accelc.sim.core_ports import WRAPPER, interface_header, wrapper_verilog
-from accelc.sim.request import BASE, IDLE_LIMIT, Report, Request
+from accelc.sim.request import BASE, IDLE_LIMIT, Report, Request, Stress, Upset
 from accelc.sim.verilator import (
     RESET_CYCLES,
     build_simulator,
@@ -19,12 +19,13 @@ from accelc.sim.verilator import (
 
 HARNESS_FOLDER = Path(__file__).parent / "harness"
 RESPONSE_CODES = {"SLVERR": 2, "DECERR": 3}
+NEVER = 2**64 - 1
 SPEED_OPTIONS = ("-O3", "--no-assert")
 OPTIMIZATION = "-O1"
 """Verilator has done the optimizing: -O2 doubles the build time, and runs no faster."""
 
 
-def build_harness(verilog: Path, *, tracing: bool = False) -> Path:
+def build_harness(verilog: Path, *, tracing: bool = False, covering: bool = False) -> Path:
     files = sorted([*HARNESS_FOLDER.glob("*.h"), *HARNESS_FOLDER.glob("*.cpp")])
     sources = {
         "core.v": without_zero_power_up(read_verilog(verilog)),
@@ -32,8 +33,18 @@ def build_harness(verilog: Path, *, tracing: bool = False) -> Path:
         "interface.h": interface_header(),
         **{file.name: file.read_text(encoding="utf-8") for file in files},
     }
-    options = [*SPEED_OPTIONS, *(["--trace"] if tracing else [])]
+    options = [*SPEED_OPTIONS, *(["--trace"] if tracing else []), *(["--coverage-line"] if covering else [])]
     return build_simulator(sources, WRAPPER, options, optimization=OPTIMIZATION)
+
+
+def _frame_settings(frame: Stress | Upset, cycle_limit: int, reset_at: int | None = None) -> dict[str, int]:
+    return {
+        "cycle_limit": cycle_limit,
+        "error_start": frame.error_range.start,
+        "error_end": frame.error_range.stop,
+        "error_response": RESPONSE_CODES[frame.error_response],
+        "reset_at": NEVER if reset_at is None else reset_at,
+    }
 
 
 def run_harness(
@@ -44,22 +55,25 @@ def run_harness(
         "bytes_per_cycle": board.ddr_bytes_per_cycle,
         "base": BASE,
         "reset_cycles": RESET_CYCLES,
-        "cycle_limit": request.cycle_limit,
+        **_frame_settings(stress, request.cycle_limit),
         "idle_limit": IDLE_LIMIT + stress.extra_latency,
         "trace": int(trace),
         "frames": stress.frames,
         "seed": stress.seed,
         "stall_share": stress.stall_share,
         "extra_latency": stress.extra_latency,
-        "error_start": stress.error_range.start,
-        "error_end": stress.error_range.stop,
-        "error_response": RESPONSE_CODES[stress.error_response],
+        "erratic": int(stress.erratic),
+        "meddling": int(stress.meddling),
+        "coverage": request.coverage,
         "waveform": request.waveform,
         "waveform_start": window.start,
         "waveform_end": window.stop,
     }
-    command = [str(build_harness(request.verilog, tracing=request.waveform is not None))]
-    command += [
+    if upset := stress.upset:
+        for name, number in _frame_settings(upset, upset.cycle_limit, upset.reset_at).items():
+            settings[f"upset_{name}"] = number
+    command = [
+        str(build_harness(request.verilog, tracing=bool(request.waveform), covering=bool(request.coverage))),
         *random_state_arguments(stress.seed),
         *(f"{name}={value}" for name, value in settings.items()),
     ]

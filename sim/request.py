@@ -9,17 +9,32 @@ BASE = 0x1234_5000
 IDLE_LIMIT = 50_000
 """Cycles without a transfer, an instruction or a busy unit, after which the core counts as stuck."""
 IMAGE_FILE = "image.bin"
+UPSET_FILE = "upset.bin"
 RESULT_FILE = "result.bin"
 TRACE_FILE = "trace.bin"
 
 Report = dict[str, str]
-"""`violation`; or `ending` (done, late, stuck), `cycles`, `read_bytes`, `written_bytes` and a
-`register_OFFSET` for each reported register."""
+"""`violation`; or `ending` (done, late, stuck, reset), `cycles`, `read_bytes`, `written_bytes` and a
+`register_OFFSET` for each reported register. Those of an upset start with `upset_`."""
+
+ErrorResponse = Literal["SLVERR", "DECERR"]
+
+
+@dataclass(frozen=True)
+class Upset:
+    """A frame that runs just before the one that counts, and may go wrong."""
+
+    memory: bytes
+    cycle_limit: int
+    error_range: range = range(0)
+    error_response: ErrorResponse = "SLVERR"
+    reset_at: int | None = None
+    """The cycle in which the core and the memory's ports are reset."""
 
 
 @dataclass(frozen=True)
 class Stress:
-    """Conditions for tests. The defaults are the fixed memory model, and nothing here is kinder than they."""
+    """Conditions for tests. The defaults are the fixed memory model, which all figures come from."""
 
     seed: int = 0
     """Of the stalls, the latencies and the core's state at power-up."""
@@ -29,9 +44,14 @@ class Stress:
     """Each burst takes up to this many cycles more."""
     error_range: range = range(0)
     """A burst that touches these offsets of the image gets `error_response`."""
-    error_response: Literal["SLVERR", "DECERR"] = "SLVERR"
+    error_response: ErrorResponse = "SLVERR"
     frames: int = 1
     """Runs the image this many times with no reset between, and reports the last."""
+    erratic: bool = False
+    """Channels also stall for long spells, and each port has habits of its own: see harness/hostility.h."""
+    meddling: bool = False
+    """The host sets the start bit, BASE and SIZE again and again while the core is busy."""
+    upset: Upset | None = None
 
 
 @dataclass(frozen=True)
@@ -41,3 +61,4 @@ class Request:
     cycle_limit: int
     stress: Stress
     waveform: Path | None
+    coverage: Path | None = None

@@ -21,11 +21,11 @@ struct AddressBeat {
     static constexpr uint8_t FULL_WIDTH = 3;
     static constexpr uint8_t INCREMENTING = 1;
     uint32_t address;
-    uint8_t id, length, size, kind;
+    uint8_t id, length, size, kind, cache, protection;
 
     bool operator==(const AddressBeat& other) const {
         return address == other.address && id == other.id && length == other.length && size == other.size &&
-               kind == other.kind;
+               kind == other.kind && cache == other.cache && protection == other.protection;
     }
 };
 

@@ -29,6 +29,8 @@ public:
         waiting.push_back({blocks * BLOCK_BYTES + BURST_OVERHEAD + (open ? 0 : PAGE_MISS), extra_latency, due});
     }
 
+    void forget_requests() { waiting.clear(); }
+
     void step(uint64_t cycle) {
         budget = std::min(budget, LARGEST_CARRY) + bytes_per_cycle;
         while (!waiting.empty() && waiting.front().cost <= budget) {

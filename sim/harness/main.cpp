@@ -1,5 +1,6 @@
 // Runs frames as a host would. Settings are NAME=VALUE arguments; results are "NAME VALUE" lines.
-// In the working folder it reads image.bin, and writes result.bin and trace.bin.
+// In the working folder it reads image.bin, and upset.bin for a frame that comes first. It
+// writes result.bin and trace.bin.
 
 #include <fstream>
 #include <iostream>
@@ -7,10 +8,15 @@
 
 #include "system.h"
 
+#if VM_COVERAGE
+#include "verilated_cov.h"
+#endif
+
 namespace {
 
 constexpr uint64_t PROGRESS_INTERVAL = 1 << 14;
-constexpr int DRAIN_PATIENCE = 100000;
+constexpr int SHORTEST_RESET = 16;
+constexpr uint64_t MEDDLING_INTERVAL = 37;
 
 class Arguments {
 public:
@@ -60,64 +66,114 @@ void save(const char* path, const std::vector<uint64_t>& words) {
     file.write(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)).flush();
 }
 
-// Returns how the frame ended.
-const char* wait_for_interrupt(System& system, const Arguments& arguments, Trace* trace) {
-    const uint64_t start = system.last_register_write;
-    const uint64_t limit = arguments.integer("cycle_limit"), patience = arguments.integer("idle_limit");
-    const Vtop& pins = system.pins;
-    uint64_t last_movement = 0, bytes_moved = 0;
-    while (!pins.irq) {
-        const uint64_t cycle = system.cycle - start;
-        const uint64_t bytes = system.memory.read_bytes + system.memory.written_bytes;
-        if (bytes != bytes_moved || pins.trace_issue || pins.trace_retire || (pins.trace_activity & BUSY_MASK))
-            last_movement = cycle;
-        bytes_moved = bytes;
-        if (cycle >= limit) return "late";
-        if (cycle - last_movement >= patience) return "stuck";
-        if (cycle % PROGRESS_INTERVAL == 0) std::cout << "progress " << cycle << std::endl;
-        if (trace) trace->observe(system, cycle);
-        system.tick();
+// One frame. Its files, its own arguments and its results have names that start with `prefix`.
+class Frame {
+public:
+    Frame(System& system, const Arguments& arguments, std::string prefix)
+        : system(system), memory(system.memory), arguments(arguments), prefix(std::move(prefix)) {}
+
+    // Returns whether another frame can follow.
+    bool run(const char* image) {
+        start(image);
+        const std::string ending = wait_for_interrupt();
+        report("ending") << ending << "\n";
+        report("cycles") << system.cycle - started << "\n";
+        if (ending == "reset") system.reset(SHORTEST_RESET);
+        const bool over = ending == "done" || ending == "reset";
+        if (over && memory.busy_port() >= 0) throw Violation(memory.busy_port(), "done came before the last response");
+
+        // The frame after an upset starts as soon as a host could start it, with no acknowledgement.
+        const uint64_t requests = memory.requests;
+        for (const uint32_t offset : REPORTED_REGISTERS)
+            if (prefix.empty() || offset == REGISTER_STATUS) {
+                const uint32_t value = system.read_register(offset);
+                report("register_" + std::to_string(offset)) << value << "\n";
+            }
+        if (over && prefix.empty()) acknowledge();
+        if (over && (memory.requests != requests || memory.busy_port() >= 0))
+            throw std::runtime_error("a burst starts after done");
+        report("read_bytes") << memory.read_bytes << "\n";
+        report("written_bytes") << memory.written_bytes << "\n";
+        save("result.bin", memory.words);
+        save("trace.bin", trace.rows);
+        return over;
     }
-    return "done";
-}
 
-void require_orderly_end(System& system) {
-    for (int waited = 0; system.memory.busy_port() >= 0; ++waited) {
-        if (waited == DRAIN_PATIENCE) throw Violation(system.memory.busy_port(), "a burst is left unfinished after done");
-        system.tick();
-    }
-    system.write_register(REGISTER_CONTROL, CONTROL_ACKNOWLEDGE);
-    system.read_register(REGISTER_STATUS);
-    if (system.pins.irq) throw std::runtime_error("the interrupt stays high after it is acknowledged");
-}
-
-bool run_frame(System& system, const Arguments& arguments) {
-    system.memory.words = load("image.bin");
-    system.memory.read_bytes = system.memory.written_bytes = 0;
-    system.write_register(REGISTER_BASE, arguments.integer("base"));
-    system.write_register(REGISTER_SIZE, system.memory.words.size() * BEAT_BYTES);
-    system.write_register(REGISTER_CYCLE_LIMIT, std::min<uint64_t>(arguments.integer("cycle_limit"), UINT32_MAX));
-    system.write_register(REGISTER_INTERRUPT_ENABLE, 1);
-    system.write_register(REGISTER_CONTROL, CONTROL_START);
-    const uint64_t start = system.last_register_write;
-
+private:
+    System& system;
+    Memory& memory;
+    const Arguments& arguments;
+    const std::string prefix;
     Trace trace;
-    const std::string ending = wait_for_interrupt(system, arguments, arguments.integer("trace") ? &trace : nullptr);
-    std::cout << "ending " << ending << "\ncycles " << system.cycle - start << "\n";
-    const int writing_port = system.memory.writing_port();
-    for (const uint32_t offset : REPORTED_REGISTERS) {
-        const uint32_t value = system.read_register(offset);
-        std::cout << "register_" << offset << " " << value << "\n";
+    uint64_t started = 0;
+
+    uint64_t setting(const char* name) const { return arguments.integer((prefix + name).c_str()); }
+    std::ostream& report(const std::string& name) const { return std::cout << prefix << name << " "; }
+
+    void start(const char* image) {
+        memory.words = load(image);
+        memory.read_bytes = memory.written_bytes = 0;
+        memory.answer_with_errors(setting("error_start"), setting("error_end"), setting("error_response"));
+        system.write_register(REGISTER_BASE, arguments.integer("base"));
+        system.write_register(REGISTER_SIZE, memory.words.size() * BEAT_BYTES);
+        system.write_register(REGISTER_CYCLE_LIMIT, std::min<uint64_t>(setting("cycle_limit"), UINT32_MAX));
+        system.write_register(REGISTER_INTERRUPT_ENABLE, 1);
+        system.write_register(REGISTER_CONTROL, CONTROL_START);
+        started = system.last_register_write;
+        // The interrupt of a frame that was not acknowledged takes a cycle more to fall.
+        if (system.pins.irq) system.tick();
     }
-    const bool succeeded = ending == "done" && !(system.read_register(REGISTER_STATUS) & FAULT_MASK);
-    if (succeeded) {
-        if (writing_port >= 0) throw Violation(writing_port, "done came before the last write's response");
-        require_orderly_end(system);
+
+    // Returns how the frame ended. That of an upset is left to the core's own watchdog.
+    const char* wait_for_interrupt() {
+        const uint64_t patience = arguments.integer("idle_limit"), reset_at = setting("reset_at");
+        const uint64_t limit = setting("cycle_limit") + (prefix.empty() ? 0 : patience);
+        const bool tracing = arguments.integer("trace"), meddling = arguments.integer("meddling");
+        const Vtop& pins = system.pins;
+        uint64_t last_movement = 0, bytes_moved = 0;
+        while (!pins.irq) {
+            const uint64_t cycle = system.cycle - started, requests = memory.requests;
+            const uint64_t bytes = memory.read_bytes + memory.written_bytes;
+            if (bytes != bytes_moved || pins.trace_issue || pins.trace_retire || (pins.trace_activity & BUSY_MASK))
+                last_movement = cycle;
+            bytes_moved = bytes;
+            if (cycle >= reset_at) return "reset";
+            if (cycle >= limit) return "late";
+            if (cycle - last_movement >= patience && prefix.empty()) return "stuck";
+            if (cycle % PROGRESS_INTERVAL == 0) std::cout << "progress " << cycle << std::endl;
+            if (tracing) trace.observe(system, cycle);
+            system.tick();
+            if (meddling && memory.requests != requests && requests % MEDDLING_INTERVAL == 0) meddle();
+        }
+        return "done";
     }
-    std::cout << "read_bytes " << system.memory.read_bytes << "\nwritten_bytes " << system.memory.written_bytes << "\n";
-    save("result.bin", system.memory.words);
-    save("trace.bin", trace.rows);
-    return succeeded;
+
+    // These take less time than the burst that has just started, so the core is busy throughout.
+    void meddle() {
+        system.write_register(REGISTER_CONTROL, CONTROL_START);
+        system.write_register(REGISTER_BASE, 0);
+        system.write_register(REGISTER_SIZE, 16);
+    }
+
+    void acknowledge() {
+        system.write_register(REGISTER_CONTROL, CONTROL_ACKNOWLEDGE);
+        system.read_register(REGISTER_STATUS);
+        if (system.pins.irq) throw std::runtime_error("the interrupt stays high after it is acknowledged");
+    }
+};
+
+void run_frames(System& system, const Arguments& arguments) {
+    system.reset(arguments.integer("reset_cycles"));
+#if VM_COVERAGE
+    // Until reset has done its work, the random state takes branches that no program does.
+    Verilated::defaultContextp()->coveragep()->zero();
+#endif
+    bool going = !arguments.text.count("upset_cycle_limit") || Frame(system, arguments, "upset_").run("upset.bin");
+    for (uint64_t frame = 0; going && frame < arguments.integer("frames"); ++frame)
+        going = Frame(system, arguments, "").run("image.bin");
+#if VM_COVERAGE
+    Verilated::defaultContextp()->coveragep()->write(arguments.text.at("coverage").c_str());
+#endif
 }
 
 }  // namespace
@@ -135,13 +191,13 @@ int main(int count, char** values) {
         arguments.integer("error_start"),
         arguments.integer("error_end"),
         uint8_t(arguments.integer("error_response")),
+        arguments.integer("erratic") != 0,
     });
 #if VM_TRACE
     system.record_waveform(arguments.text.at("waveform"), arguments.integer("waveform_start"), arguments.integer("waveform_end"));
 #endif
     try {
-        system.reset(arguments.integer("reset_cycles"));
-        for (uint64_t frame = 0; frame < arguments.integer("frames") && run_frame(system, arguments); ++frame) {}
+        run_frames(system, arguments);
     } catch (const std::ios::failure& failure) {
         std::cout << "cannot use the scratch folder: " << failure.what() << "\n";
         return 1;

@@ -6,11 +6,12 @@
 
 #include <cstring>
 #include <deque>
-#include <random>
+#include <list>
 #include <vector>
 
 #include "Vtop.h"
 #include "burst.h"
+#include "hostility.h"
 #include "interface.h"
 
 struct MemorySettings {
@@ -21,18 +22,36 @@ struct MemorySettings {
     uint64_t extra_latency;
     uint64_t error_start, error_end;
     uint8_t error_response;
+    bool erratic = false;
 };
 
 class Memory {
 public:
-    static constexpr size_t OUTSTANDING = 8;
     std::vector<uint64_t> words;
-    uint64_t read_bytes = 0, written_bytes = 0;
+    uint64_t read_bytes = 0, written_bytes = 0, requests = 0;
 
     Memory(Vtop& pins, const MemorySettings& settings)
-        : pins(pins), settings(settings), dram(settings.bytes_per_cycle), random(settings.seed) {
-        for (int port = 0; port < PORTS; ++port)
+        : pins(pins),
+          settings(settings),
+          dram(settings.bytes_per_cycle),
+          hostility(settings.seed, settings.stall_share, settings.extra_latency, settings.erratic) {
+        reset();
+    }
+
+    // The ports share the core's reset, and forget their bursts.
+    void reset() {
+        dram.forget_requests();
+        for (int port = 0; port < PORTS; ++port) {
+            ports[port] = {};
             pins.arready[port] = pins.awready[port] = pins.wready[port] = pins.rvalid[port] = pins.bvalid[port] = 0;
+        }
+    }
+
+    // From now on, bursts that touch these offsets get `response`.
+    void answer_with_errors(uint64_t start, uint64_t end, uint8_t response) {
+        settings.error_start = start;
+        settings.error_end = end;
+        settings.error_response = response;
     }
 
     // Takes this cycle's transfers, then sets the pins for the next cycle.
@@ -45,32 +64,33 @@ public:
         for (int port = 0; port < PORTS; ++port) drive(port, cycle + 1);
     }
 
-    // A port whose last write has no response yet, or -1.
-    int writing_port() const {
-        for (int port = 0; port < PORTS; ++port)
-            if (!ports[port].writes.empty() || pins.awvalid[port] || pins.wvalid[port]) return port;
-        return -1;
-    }
-
     // A port that still has a burst in flight, or -1.
     int busy_port() const {
-        for (int port = 0; port < PORTS; ++port)
-            if (!ports[port].reads.empty() || !ports[port].writes.empty() || pins.arvalid[port]) return port;
+        for (int port = 0; port < PORTS; ++port) {
+            const Port& state = ports[port];
+            if (!state.reads.empty() || !state.writes.empty() || !state.early_data.empty()) return port;
+            if (pins.arvalid[port] || pins.awvalid[port] || pins.wvalid[port]) return port;
+        }
         return -1;
     }
 
 private:
+    static constexpr size_t EARLY_BEATS = 2 * LONGEST_BURST;
+
     struct Port {
         Channel<AddressBeat> read_address, write_address;
         Channel<DataBeat> write_data;
-        std::deque<Burst> reads, writes;
+        std::list<Burst> reads;
+        std::list<Burst>::iterator answering;
+        std::deque<Burst> writes;
+        std::deque<DataBeat> early_data;
         size_t complete_writes = 0;
     };
 
     Vtop& pins;
-    const MemorySettings settings;
+    MemorySettings settings;
     Dram dram;
-    std::mt19937_64 random;
+    Hostility hostility;
     Port ports[PORTS];
 
     void take_read_transfers(int port, uint64_t cycle) {
@@ -78,13 +98,15 @@ private:
         if (pins.rvalid[port] && pins.rready[port]) {
             pins.rvalid[port] = 0;
             read_bytes += BEAT_BYTES;
-            if (++state.reads.front().beats_moved == state.reads.front().beats) state.reads.pop_front();
+            if (++state.answering->beats_moved == state.answering->beats) state.reads.erase(state.answering);
         }
-        const AddressBeat asked{pins.araddr[port], pins.arid[port], pins.arlen[port], pins.arsize[port], pins.arburst[port]};
+        const AddressBeat asked{pins.araddr[port], pins.arid[port], pins.arlen[port], pins.arsize[port],
+                                pins.arburst[port], pins.arcache[port], pins.arprot[port]};
         if (!state.read_address.transfers(pins.arvalid[port], pins.arready[port], asked, port, "AR")) return;
         Burst& burst = state.reads.emplace_back(checked_burst(asked, port, "read", cycle));
         if (burst.response == OKAY) std::memcpy(burst.data, word_at(burst.address), burst.bytes());
-        request(burst);
+        else std::generate_n(burst.data, burst.beats, [&] { return hostility.garbage(); });
+        request(burst, port);
     }
 
     void take_write_transfers(int port, uint64_t cycle) {
@@ -97,23 +119,29 @@ private:
             --state.complete_writes;
         }
         const DataBeat beat{pins.wdata[port], pins.wstrb[port], pins.wlast[port]};
-        if (state.write_data.transfers(pins.wvalid[port], pins.wready[port], beat, port, "W")) {
-            Burst& burst = state.writes[state.complete_writes];
-            burst.data[burst.beats_moved] = beat.data;
-            burst.strobes[burst.beats_moved++] = beat.strobes;
-            written_bytes += BEAT_BYTES;
-            if (beat.last != (burst.beats_moved == burst.beats))
-                throw Violation(port, "WLAST is wrong on beat " + std::to_string(burst.beats_moved) + " of " +
-                                          std::to_string(burst.beats));
-            if (beat.last) {
-                ++state.complete_writes;
-                overtake_earlier_bursts(burst, port);
-                request(burst);
-            }
-        }
-        const AddressBeat asked{pins.awaddr[port], pins.awid[port], pins.awlen[port], pins.awsize[port], pins.awburst[port]};
+        if (state.write_data.transfers(pins.wvalid[port], pins.wready[port], beat, port, "W"))
+            state.early_data.push_back(beat);
+        const AddressBeat asked{pins.awaddr[port], pins.awid[port], pins.awlen[port], pins.awsize[port],
+                                pins.awburst[port], pins.awcache[port], pins.awprot[port]};
         if (state.write_address.transfers(pins.awvalid[port], pins.awready[port], asked, port, "AW"))
             state.writes.push_back(checked_burst(asked, port, "write", cycle));
+        for (; !state.early_data.empty() && state.complete_writes < state.writes.size(); state.early_data.pop_front())
+            add_to_burst(state.early_data.front(), port);
+    }
+
+    void add_to_burst(const DataBeat& beat, int port) {
+        Burst& burst = ports[port].writes[ports[port].complete_writes];
+        burst.data[burst.beats_moved] = beat.data;
+        burst.strobes[burst.beats_moved++] = beat.strobes;
+        written_bytes += BEAT_BYTES;
+        if (beat.last != (burst.beats_moved == burst.beats))
+            throw Violation(port, "WLAST is wrong on beat " + std::to_string(burst.beats_moved) + " of " +
+                                      std::to_string(burst.beats));
+        if (beat.last) {
+            ++ports[port].complete_writes;
+            overtake_earlier_bursts(burst, port);
+            request(burst, port);
+        }
     }
 
     void overtake_earlier_bursts(Burst& write, int port) {
@@ -126,26 +154,59 @@ private:
     }
 
     void drive(int port, uint64_t cycle) {
-        const Port& state = ports[port];
-        pins.arready[port] = state.reads.size() < OUTSTANDING && !stalls();
-        pins.awready[port] = state.writes.size() < OUTSTANDING && !stalls();
-        pins.wready[port] = state.complete_writes < state.writes.size() && !stalls();
-        if (!pins.rvalid[port] && !state.reads.empty() && state.reads.front().due <= cycle && !stalls()) {
-            const Burst& burst = state.reads.front();
+        Port& state = ports[port];
+        const Hostility::Habits& habits = hostility.habits[port];
+        const auto allows = [&](ChannelName channel) { return !hostility.stalls(port, channel, cycle); };
+        const bool has_data = pins.wvalid[port] || !state.early_data.empty();
+        const bool takes_early = habits.takes_data_early && state.early_data.size() < EARLY_BEATS;
+        pins.arready[port] = state.reads.size() < habits.outstanding && allows(AR);
+        pins.awready[port] = state.writes.size() < habits.outstanding && (has_data || !habits.waits_for_data) && allows(AW);
+        pins.wready[port] = (state.complete_writes < state.writes.size() || takes_early) && allows(W);
+        if (hostility.erratic) drive_garbage(port);
+        if (!pins.rvalid[port] && choose_read(state, cycle) && allows(R)) {
+            const Burst& burst = *state.answering;
             pins.rvalid[port] = 1;
             pins.rid[port] = burst.id;
             pins.rdata[port] = burst.data[burst.beats_moved];
             pins.rresp[port] = burst.response;
             pins.rlast[port] = burst.beats_moved + 1 == burst.beats;
         }
-        if (!pins.bvalid[port] && !state.writes.empty() && state.writes.front().due <= cycle && !stalls()) {
+        if (!pins.bvalid[port] && !state.writes.empty() && state.writes.front().due <= cycle && allows(B)) {
             pins.bvalid[port] = 1;
             pins.bid[port] = state.writes.front().id;
             pins.bresp[port] = state.writes.front().response;
         }
     }
 
-    Burst checked_burst(const AddressBeat& asked, int port, const char* direction, uint64_t cycle) const {
+    // An erratic port interleaves the bursts of different IDs, which AXI leaves in any order.
+    bool choose_read(Port& state, uint64_t cycle) {
+        if (state.reads.empty()) return false;
+        state.answering = state.reads.begin();
+        if (hostility.erratic) {
+            const uint8_t id = state.answering->id;
+            const auto other = std::find_if(state.reads.begin(), state.reads.end(), [&](auto& read) { return read.id != id; });
+            if (other != state.reads.end() && other->due <= cycle && hostility.below(2)) state.answering = other;
+        }
+        return state.answering->due <= cycle;
+    }
+
+    // Without its valid, a channel's other lines mean nothing.
+    void drive_garbage(int port) {
+        const uint64_t bits = hostility.garbage();
+        if (!pins.rvalid[port]) {
+            pins.rdata[port] = bits;
+            pins.rid[port] = bits & 1;
+            pins.rlast[port] = bits >> 1 & 1;
+            pins.rresp[port] = bits >> 2 & 3;
+        }
+        if (!pins.bvalid[port]) {
+            pins.bid[port] = bits >> 4 & 1;
+            pins.bresp[port] = bits >> 5 & 3;
+        }
+    }
+
+    Burst checked_burst(const AddressBeat& asked, int port, const char* direction, uint64_t cycle) {
+        ++requests;
         Burst burst;
         burst.address = asked.address / BEAT_BYTES * BEAT_BYTES;
         burst.beats = asked.length + 1;
@@ -156,6 +217,7 @@ private:
             throw Violation(port, std::string("the ") + direction + " of " + std::to_string(burst.beats) +
                                       " beats at image offset " + std::to_string(start) + " " + why);
         };
+        if (asked.address % BEAT_BYTES) refuse("is not aligned to its beats");
         if (burst.beats > LONGEST_BURST) refuse("is longer than 16 beats");
         if (asked.size != AddressBeat::FULL_WIDTH) refuse("has beats that are not 64 bits");
         if (asked.kind != AddressBeat::INCREMENTING) refuse("is not an incrementing burst");
@@ -167,12 +229,9 @@ private:
         return burst;
     }
 
-    void request(Burst& burst) {
-        const uint64_t extra = settings.extra_latency ? random() % (settings.extra_latency + 1) : 0;
-        dram.request(burst.address, burst.bytes(), extra, &burst.due);
+    void request(Burst& burst, int port) {
+        dram.request(burst.address, burst.bytes(), hostility.latency(port), &burst.due);
     }
-
-    bool stalls() { return settings.stall_share > 0 && (random() >> 11) * 0x1p-53 < settings.stall_share; }
 
     uint64_t* word_at(uint32_t address) { return &words[(address - settings.base) / BEAT_BYTES]; }
 };

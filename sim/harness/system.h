@@ -41,10 +41,12 @@ public:
 #endif
 
     void reset(int cycles) {
+        memory.reset();
         pins.rst = 1;
         for (int count = 0; count < cycles; ++count) clock();
         pins.rst = 0;
         clock();
+        if (memory.busy_port() >= 0) throw Violation(memory.busy_port(), "a valid is high at the end of reset");
     }
 
     void tick() {
@@ -53,6 +55,7 @@ public:
     }
 
     void write_register(uint32_t offset, uint32_t value) {
+        require_no_answer();
         pins.host_awaddr = offset;
         pins.host_wdata = value;
         pins.host_awvalid = pins.host_wvalid = 1;
@@ -68,6 +71,7 @@ public:
     }
 
     uint32_t read_register(uint32_t offset) {
+        require_no_answer();
         pins.host_araddr = offset;
         pins.host_arvalid = 1;
         tick();
@@ -99,6 +103,10 @@ private:
         // One cycle is 10 ns on the waveform's axis, which is in picoseconds.
         if (waveform_start <= cycle && cycle < waveform_end) waveform->dump(cycle * 10000 + (level ? 0 : 5000));
 #endif
+    }
+
+    void require_no_answer() const {
+        if (pins.host_bvalid || pins.host_rvalid) throw std::runtime_error("the registers answer with no request");
     }
 
     void wait_for_register(int waited, uint32_t offset) {

@@ -8,6 +8,7 @@ from collections import defaultdict, deque
 from dataclasses import replace
 
 import cocotb
+import pytest
 from cocotb.triggers import RisingEdge, Timer
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiSlave
 
@@ -18,7 +19,9 @@ from accelc.hw.isa.queues import assemble
 from accelc.hw.registers import CONTROL, STATUS, Fault, Register, Unit
 from accelc.hw.rtl.chassis import Chassis
 from accelc.hw.verilog import convert
+from accelc.sim.axi_monitor import AxiMonitor
 from accelc.sim.bench import run_bench, start_and_reset
+from accelc.sim.cocotb_backend import stall_at_random
 
 # Banks of 1536 words are built from two pieces, as the default ones are.
 ARCHITECTURE = Architecture(array_outputs=8, accumulator_depth=128, scratchpad_banks=8, scratchpad_kib=192)
@@ -104,6 +107,8 @@ class Bench:
         ]
         await start_and_reset(dut)
         cocotb.start_soon(bench._watch())
+        for port in range(len(bench.slaves)):
+            AxiMonitor(dut, port, pytest.fail)
         await bench.host.write_dword(Register.INTERRUPT_ENABLE, 1)
         await bench.host.write_dword(Register.SIZE, len(bench.image.contents))
         return bench
@@ -131,22 +136,8 @@ class Bench:
 
     def pause_memory(self, share):
         """Each channel of each port stalls for spells, so that one port can fall far behind another."""
-
-        def spells():
-            while True:
-                yield from [random.random() < share] * random.choice((1, 1, 1, 2, 20))
-
         for slave in self.slaves:
-            reads, writes = slave.read_if, slave.write_if
-            for channel in (
-                reads.ar_channel,
-                reads.r_channel,
-                writes.aw_channel,
-                writes.w_channel,
-                writes.b_channel,
-            ):
-                channel.queue_occupancy_limit = 64
-                channel.set_pause_generator(spells())
+            stall_at_random(slave, share, longest_spell=30)
 
     async def _watch(self):
         dut, endings = self.dut, {unit: deque() for unit in ENGINES}

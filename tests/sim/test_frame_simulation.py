@@ -89,7 +89,11 @@ def running_cycles(result):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"stress": Stress(seed=3, stall_share=0.4, extra_latency=50, frames=2)}, {"backend": "cocotb"}],
+    [
+        {},
+        {"stress": Stress(seed=3, stall_share=0.4, extra_latency=50, frames=2, erratic=True)},
+        {"stress": Stress(seed=3, stall_share=0.2, erratic=True), "backend": "cocotb"},
+    ],
     ids=["plain", "harsh", "cocotb"],
 )
 def test_data_moves_and_nothing_else_changes(core, options):
@@ -181,6 +185,13 @@ def test_trace_totals(core):
         ({"reads": [job(IMAGE_BYTES)]}, "outside the image"),
         ({"writes": [job(IMAGE_BYTES)], "backend": "cocotb"}, "outside the image"),
         ({"reads": [job(PAGE, 20)], "header": DROP_VALID}, "AR dropped valid"),
+        (
+            {"reads": [job(PAGE, 20)], "header": DROP_VALID, "backend": "cocotb", "cycle_limit": 999},
+            "AR dropped valid",
+        ),
+        ({"reads": [job(PAGE, beats=17)], "backend": "cocotb"}, "longer than 16 beats"),
+        ({"reads": [job(PAGE + 4)]}, "not aligned"),
+        ({"writes": [job(PAGE)], "writable": [range(PAGE, PAGE + 120)]}, "outside its tensors.* 4,216$"),
         ({"writes": [job(PAGE)], "header": EARLY_LAST}, "WLAST is wrong on beat 1 of 16"),
         ({"writes": [job(PAGE)], "header": EARLY_DONE}, "done came before"),
         ({"header": HANG}, "no more progress .* unfinished units: ARRAY$"),
