@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from accelc.compiler.build import Build, BuiltPart
+from accelc.compiler.checker import writable_bytes
 from accelc.compiler.program import Program
 from accelc.golden.graph import Array
 from accelc.hw.layout import pack_tensor, unpack_tensor
@@ -47,6 +48,7 @@ def run_frame(
         expected_cycles=expected,
         waveform=waveform,
         trace=trace,
+        writable=writable_bytes(part.program, part.graph),
     )
 
 

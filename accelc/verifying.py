@@ -11,6 +11,7 @@ import numpy as np
 from accelc.compiler.accuracy import LayerAccuracy, layer_accuracy
 from accelc.compiler.build import Build, BuiltPart, load_build, numbered
 from accelc.compiler.chain import Computed, before_tail, on_golden, run_chain
+from accelc.compiler.checker import check_program
 from accelc.compiler.files import write_text
 from accelc.compiler.inputs.generated import generated_image
 from accelc.compiler.inputs.options import ImageOptions
@@ -145,13 +146,6 @@ def _compare(
                 f"({count:,} of {found.size:,} values) at channel {channel}, row {row}, column {column}: "
                 f"{found[position]} instead of {golden[name][position]}",
             )
-    program = part.program
-    if not (
-        frame.memory.startswith(program.instructions)
-        and frame.memory.startswith(program.weights, program.weights_offset)
-    ):
-        result.mismatches += 1
-        result.failures = result.failures or ("the frame overwrote its own program or weights",)
 
 
 def _verify_frame(result: Verification, sample: Sample, waveform: Path | None, trace: bool) -> None:
@@ -183,9 +177,9 @@ def verify(
 ) -> Verification:
     """Runs each input, or a generated one, on the RTL, and compares every tensor in DDR with golden.
 
-    A mismatch is reported in the result; a fault or a timeout raises CheckFailed. `against_float` adds each
-    layer's SQNR. `waveform` is a VCD file for the first frame, numbered from the second program on.
-    `profile` adds each layer's cycles, and writes a timeline into the build.
+    A mismatch is reported in the result; an unsafe program, a fault or a timeout raises CheckFailed.
+    `against_float` adds each layer's SQNR. `waveform` is a VCD file for the first frame, numbered from the
+    second program on. `profile` adds each layer's cycles, and writes a timeline into the build.
     """
     if profile and backend != "rtl":
         raise InputError("a profile needs the DDR model: use --backend rtl")
@@ -198,6 +192,9 @@ def verify(
     # A bad input is better found before minutes of simulation than after.
     for sample in samples:
         interface.check_range(loaded.graph, sample)
+    if loaded.core_id == loaded.board.architecture.identifier:
+        for part in loaded.parts:
+            check_program(part.program, part.graph, loaded.board.architecture)
     result = Verification(loaded, backend)
     for sample in samples:
         _verify_frame(result, sample, Path(waveform) if waveform and not result.frames else None, profile)

@@ -59,6 +59,8 @@ class Build:
     options: ImageOptions
     input_ranges: Mapping[str, tuple[float, float]]
     """By ONNX name: what calibration covered."""
+    core_id: int | None = None
+    """As stored. Unless it is the architecture's identifier, the programs have an older instruction set."""
 
     @property
     def interface(self) -> Interface:
@@ -254,7 +256,8 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Build:
     text = manifest.get("board_file")
     board = load_board(name, architecture) if text is None else parse_board(name, text, architecture)
     ranges = {entry["port"]["name"]: entry["range"] for entry in manifest["inputs"]}
-    return Build(folder, board, parts, ImageOptions(**manifest["image_options"]), ranges)
+    options = ImageOptions(**manifest["image_options"])
+    return Build(folder, board, parts, options, ranges, manifest["core_id"])
 
 
 def load_build(path: str | os.PathLike[str]) -> Build:

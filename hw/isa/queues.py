@@ -1,6 +1,7 @@
 """Instructions to the start of a memory image, and back to text."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from amaranth.lib import data
@@ -55,33 +56,48 @@ def assemble(queues: Mapping[Unit, Iterable[bytes]]) -> bytes:
     return image.tobytes()
 
 
-def disassemble(image: bytes) -> str:
-    """Lists each queue. A RUN has the count that a WAIT for it names, and shows the fields that are not 0."""
+class Instruction(NamedTuple):
+    opcode: Opcode | None
+    """None if it is illegal. `fields` then holds its `bits`."""
+    fields: Fields
+    position: int
+    """Of its first byte in the queue."""
+
+
+def read_queue(image: bytes, unit: Unit) -> Iterator[Instruction]:
+    """Up to END or an illegal instruction."""
     chunks = len(image) // (QUEUE_SLOTS * CHUNK_BYTES)
     interleaved = np.frombuffer(image, np.uint8, chunks * QUEUE_SLOTS * CHUNK_BYTES)
-    queues = interleaved.reshape(chunks, QUEUE_SLOTS, CHUNK_BYTES)
-    lines = []
-    for unit in Unit:
-        lines.append(f"{unit.name}:")
-        lines += _list_queue(unit, queues[:, unit].tobytes())
-    return "\n".join(lines) + "\n"
-
-
-def _list_queue(unit: Unit, queue: bytes) -> Iterator[str]:
-    position = runs = 0
+    queue, position = interleaved.reshape(chunks, QUEUE_SLOTS, CHUNK_BYTES)[:, unit].tobytes(), 0
     while position < len(queue):
         opcode = queue[position] % (1 << OPCODE_BITS)
         size = _RUN_BYTES[unit] if opcode == Opcode.RUN else _WORD_BYTES
         bits = int.from_bytes(queue[position : position + size], "little")
-        position += size
         if opcode == Opcode.RUN:
-            runs += 1
-            yield " ".join([f"{runs:8} run", *_settings(decode(LAYOUTS[unit], bits >> OPCODE_BITS))])
+            yield Instruction(Opcode.RUN, decode(LAYOUTS[unit], bits >> OPCODE_BITS), position)
         elif opcode == Opcode.WAIT and (operands := decode(WAIT, bits >> OPCODE_BITS))["unit"] < len(Unit):
-            yield f"{'':8} wait {Unit(operands['unit']).name} {operands['retired']}"
+            yield Instruction(Opcode.WAIT, operands, position)
         else:
-            yield f"{'':8} end" if opcode == Opcode.END else f"{'':8} illegal {bits:#018x}"
+            yield Instruction(Opcode.END if opcode == Opcode.END else None, {"bits": bits}, position)
             return
+        position += size
+
+
+def disassemble(image: bytes) -> str:
+    """Lists each queue. A RUN has the count that a WAIT for it names, and shows the fields that are not 0."""
+    lines = []
+    for unit in Unit:
+        lines.append(f"{unit.name}:")
+        runs = 0
+        for opcode, fields, _ in read_queue(image, unit):
+            if opcode == Opcode.RUN:
+                runs += 1
+                lines.append(" ".join([f"{runs:8} run", *_settings(fields)]))
+            elif opcode == Opcode.WAIT:
+                lines.append(f"{'':8} wait {Unit(fields['unit']).name} {fields['retired']}")
+            else:
+                lines.append(f"{'':8} end" if opcode else f"{'':8} illegal {fields['bits']:#018x}")
+    return "\n".join(lines) + "\n"
 
 
 def _settings(fields: Fields, prefix: str = "") -> Iterator[str]:

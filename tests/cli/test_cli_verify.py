@@ -45,3 +45,11 @@ def test_memory_that_the_program_is_not_given_holds_garbage(build):
     memory = memory_image(loaded.program, {})
     start = loaded.program.tensor_offsets[loaded.graph.outputs[0]]
     assert len(set(memory[start : start + 4096])) == 256
+
+
+def test_an_unsafe_program_is_refused_before_it_runs(build):
+    program = bytearray((build / "program.bin").read_bytes())
+    program[0] = 0
+    (build / "program.bin").write_bytes(program)
+    result = accelc("verify", build, "--json")
+    assert result.exit_code == 1 and "unsafe: the queue of LOAD" in json.loads(result.stdout)["error"]
