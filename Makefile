@@ -6,7 +6,7 @@ DEMO := build/demo
 SUBPACKAGES := boards compiler golden hw models sim
 TYPE_TREE := .mypy_cache/tree
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench regress
 
 setup: .venv/.installed
 	$(BIN)/python -m accelc.sim.tools
@@ -35,6 +35,9 @@ lint: .venv/.installed
 	rm -rf $(TYPE_TREE) && mkdir -p $(TYPE_TREE)/accelc
 	for part in accelc/* $(SUBPACKAGES); do ln -s "../../../$$part" $(TYPE_TREE)/accelc/; done
 	cd $(TYPE_TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir .. -p accelc
+
+regress: setup
+	$(BIN)/python -m accelc.regress run $(REGRESS_ARGS)
 
 bench: setup
 	$(BIN)/python -m accelc.bench $(MODELS)

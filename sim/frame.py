@@ -74,12 +74,14 @@ def simulate(
     stress: Stress = UNSTRESSED,
     writable: Sequence[range] | None = None,
     coverage: Path | None = None,
+    optimized: bool = True,
 ) -> FrameResult:
     """Raises CheckFailed on a fault, a timeout or a breach of AXI.
 
     `memory` is the whole image: an access beyond it fails, and so does a change to any byte outside
     `writable`. `expected_cycles` sizes the progress bar. `waveform` is a VCD file to write, over
     `waveform_cycles` counted from power-up. `coverage` is a file for Verilator's counts of branches.
+    A simulator that is not `optimized` builds sooner and runs slower.
     """
     beyond_stalls = replace(stress, seed=0, stall_share=0.0, extra_latency=0, erratic=False) != UNSTRESSED
     _check_options(backend, trace or beyond_stalls or waveform_cycles != EVERY_CYCLE or bool(coverage))
@@ -91,7 +93,7 @@ def simulate(
         waveform = _writable(waveform)
     with tempfile.TemporaryDirectory(prefix="accelc-") as scratch:
         request = Request(
-            verilog, Path(scratch), cycle_limit, stress, waveform, coverage and coverage.absolute()
+            verilog, Path(scratch), cycle_limit, stress, waveform, coverage and coverage.absolute(), optimized
         )
         images = {IMAGE_FILE: memory} | ({UPSET_FILE: stress.upset.memory} if stress.upset else {})
         for name, image in images.items():

@@ -25,7 +25,9 @@ OPTIMIZATION = "-O1"
 """Verilator has done the optimizing: -O2 doubles the build time, and runs no faster."""
 
 
-def build_harness(verilog: Path, *, tracing: bool = False, covering: bool = False) -> Path:
+def build_harness(
+    verilog: Path, *, tracing: bool = False, covering: bool = False, optimized: bool = True
+) -> Path:
     files = sorted([*HARNESS_FOLDER.glob("*.h"), *HARNESS_FOLDER.glob("*.cpp")])
     sources = {
         "core.v": without_zero_power_up(read_verilog(verilog)),
@@ -34,7 +36,7 @@ def build_harness(verilog: Path, *, tracing: bool = False, covering: bool = Fals
         **{file.name: file.read_text(encoding="utf-8") for file in files},
     }
     options = [*SPEED_OPTIONS, *(["--trace"] if tracing else []), *(["--coverage-line"] if covering else [])]
-    return build_simulator(sources, WRAPPER, options, optimization=OPTIMIZATION)
+    return build_simulator(sources, WRAPPER, options, optimization=OPTIMIZATION if optimized else "-O0")
 
 
 def _frame_settings(frame: Stress | Upset, cycle_limit: int, reset_at: int | None = None) -> dict[str, int]:
@@ -72,8 +74,9 @@ def run_harness(
     if upset := stress.upset:
         for name, number in _frame_settings(upset, upset.cycle_limit, upset.reset_at).items():
             settings[f"upset_{name}"] = number
+    kinds = {"tracing": bool(request.waveform), "covering": bool(request.coverage)}
     command = [
-        str(build_harness(request.verilog, tracing=bool(request.waveform), covering=bool(request.coverage))),
+        str(build_harness(request.verilog, optimized=request.optimized, **kinds)),
         *random_state_arguments(stress.seed),
         *(f"{name}={value}" for name, value in settings.items()),
     ]

@@ -62,3 +62,4 @@ class Request:
     stress: Stress
     waveform: Path | None
     coverage: Path | None = None
+    optimized: bool = True

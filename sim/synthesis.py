@@ -24,6 +24,7 @@ from accelc.sim.tools import find_yosys
 from accelc.sim.verilator import read_verilog
 
 FORMAT_VERSION = 1
+SYNTHESIS = "synth_xilinx -family xc7 -flatten -abc9"
 PATHS_KEPT = 20
 FAN_OUTS_KEPT = 10
 
@@ -124,7 +125,7 @@ def _script(top: str) -> str:
     return "\n".join(
         [
             "read_verilog design.v",
-            f"synth_xilinx -family xc7 -flatten -abc9 -top {top}",
+            f"{SYNTHESIS} -top {top}",
             "delete t:$scopeinfo",
             # Without the specify blocks, carry chains have no delay.
             "read_verilog -overwrite -lib -specify +/xilinx/cells_sim.v",
