@@ -1,7 +1,7 @@
 """Random graphs of every operation, in integers: no quantizer keeps their values tame."""
 
 from collections.abc import Callable, Collection
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -120,7 +120,7 @@ class _Builder:
         k = np.array([width / size[1], 0, 0, 0, height / size[0], 0])
         k += rng.normal(0, pick(rng, (0, 0.1, 0.5, 3)), 6) * [1, 1, 4, 1, 1, 4]
         # Whole and half pixels meet the map's edges exactly.
-        offsets = np.rint(np.round(k * 2) / 2 * PIXEL if rng.random() < 0.3 else k * PIXEL).astype(np.int64)
+        offsets = np.round(k * 2) / 2 if rng.random() < 0.3 else k
         theta = (self.tensor((6, 1, 1)),) if rng.random() < 0.5 else ()
         details = {"offsets": offsets, "shifts": rng.integers(0, 6, 6), "clamp": bool(rng.integers(2))}
         return self.add(ops.Warp, (x, *theta), (channels, *size), **details)
@@ -176,7 +176,7 @@ STEPS: tuple[Callable[[_Builder, str], str], ...] = (
 
 
 def random_graph(rng: Generator) -> Graph:
-    """Biases are zero until `with_stages` has seen the sums."""
+    """What a plan needs. Biases are zero and a warp counts in pixels, until `with_stages`."""
     builder, large = _Builder(rng), rng.random() < LARGE_SHARE
     sides = LARGE_SIDES if large else SIDES
     chain = [builder.input((pick(rng, CHANNELS), pick(rng, sides), pick(rng, sides)))]
@@ -208,6 +208,8 @@ def with_stages(
         sources = [tensors[name] for name in op.sources]
         if isinstance(op, ops.Conv) and op.name in winograd:
             op = _as_winograd(rng, op)
+        if isinstance(op, ops.Warp):
+            op = replace(op, offsets=np.rint(op.offsets * PIXEL).astype(np.int64))
         if isinstance(op, Layer):
             op, stages[op.name] = fit_stage(rng, op, accumulate(op, sources), pick(rng, tables))
             tensors[op.name] = evaluate_layer(op, stages[op.name], sources)[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from accelc.compiler.checker import array_footprints
 from accelc.compiler.checker.order import Order, Step
-from accelc.compiler.checker.spaces import EMPTY, GIVEN, Space
+from accelc.compiler.checker.spaces import EMPTY, GIVEN, MARKS, Space
 from accelc.compiler.checker.vector_footprints import vector_reads, vector_writes
 from accelc.compiler.checker.walks import offsets, wrapped
 from accelc.compiler.program import Program
@@ -20,6 +20,8 @@ from accelc.hw.isa.encoding import Fields
 from accelc.hw.isa.vector import Geometry
 from accelc.hw.layout import tensor_bytes
 from accelc.hw.registers import Unit
+
+NOWHERE = -1
 
 
 def check_program(program: Program, graph: Graph, architecture: Architecture) -> None:
@@ -72,6 +74,8 @@ class _Check:
             architecture.scratchpad_words, readers_on_chip, True, "scratchpad word {}".format
         )
         self.scratchpad.marks[:] = EMPTY
+        self.origins = np.full(architecture.scratchpad_words, NOWHERE)
+        """For each word of the scratchpad, the word of DDR that LOAD last copied there."""
         self.tables = {}
         for unit in TABLE_ADDRESSES:
             self.tables[unit] = Space(
@@ -111,7 +115,7 @@ class _Check:
             case Unit.DRAIN:
                 self.scratchpad.write(step, array_footprints.drain_writes(fields, self.architecture))
             case Unit.VECTOR:
-                self.scratchpad.read(step, vector_reads(fields, geometry))
+                self.scratchpad.read(step, vector_reads(fields, geometry, self._constant))
                 self.scratchpad.write(step, vector_writes(fields, geometry))
             case _:
                 self._transfer(step)
@@ -133,6 +137,15 @@ class _Check:
                 self.tables[unit].write(step, on_chip - start)
                 return
         self.scratchpad.write(step, on_chip)
+        self.origins[on_chip] = NOWHERE if step.fields["transpose"] else in_ddr
+
+    def _constant(self, address: int) -> int | None:
+        if address >= len(self.origins) or self.scratchpad.marks[address] % MARKS != Unit.LOAD:
+            return None
+        start = self.origins[address] * WORD_BYTES - self.program.weights_offset
+        if not 0 <= start < len(self.program.weights):
+            return None
+        return int.from_bytes(self.program.weights[start : start + WORD_BYTES], "little")
 
     def _without_pad_lanes(self, words: Array) -> Array:
         """A transposing load takes whole eights. What lies past the end of a row lands in pad lanes."""

@@ -1,18 +1,28 @@
 """What a VECTOR instruction reads and writes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from accelc.compiler.checker.walks import ADDRESS_MASK, EVERYWHERE, Loop, Map, touched, wrapped
+from accelc.compiler.checker.walks import ADDRESS_MASK, EVERYWHERE, Loop, Map, offsets, touched, wrapped
 from accelc.errors import CheckFailed
 from accelc.golden.graph import Array
-from accelc.golden.widths import BLOCK
-from accelc.hw.isa.encoding import Fields
-from accelc.hw.isa.vector import CHANNEL_PAIRS, COEFFICIENTS, MOVES, POSITION_BITS, Geometry, Mode
+from accelc.golden.widths import BLOCK, COORDINATE_BITS, COORDINATE_FRACTION_BITS
+from accelc.hw.isa.encoding import Fields, decode
+from accelc.hw.isa.vector import (
+    CHANNEL_PAIRS,
+    COEFFICIENT,
+    COEFFICIENTS,
+    MOVES,
+    POSITION_BITS,
+    Geometry,
+    Mode,
+)
 
 Loops = dict[str, Loop]
 """From the innermost out."""
+Constants = Callable[[int], int | None]
+"""The word at an address of the scratchpad, if it is one of the program's constants."""
 
 
 def _steps(moves: Fields, last: Mapping[str, int]) -> dict[str, int]:
@@ -48,22 +58,45 @@ def _blocks(
         yield wrapped(touched(start, loops.values(), within), ring)
 
 
-def _warp_reads(vector: Fields, start: Loop, loops: Loops, pairs: bool) -> Iterator[Array]:
-    """Where a warp samples depends on data, so this is every pixel of its band."""
+def _sampled_rows(vector: Fields, constants: Constants) -> Array:
+    """The upper row of each sample. Where data decides that, it may be any."""
+    warp, last, height = vector["warp"], vector["last"], vector["height"]
+    words = (constants(vector["parameters"] + index) for index in range(COEFFICIENTS // 2, COEFFICIENTS))
+    known = [decode(COEFFICIENT, word)["offset"] for word in words if word is not None]
+    if warp["theta"] or len(known) < COEFFICIENTS // 2:
+        return np.arange(-1, height + 1)
+    across, down, corner = known
+    first = corner + down * warp["first_row"] + across * warp["first_column"]
+    y = offsets(first, [(last["row"] + 1, down), (last["column"] + 1, across)])
+    spare_bits = 64 - COORDINATE_BITS
+    return np.unique(y << spare_bits >> spare_bits + COORDINATE_FRACTION_BITS)
+
+
+def _warp_reads(
+    vector: Fields, start: Loop, loops: Loops, pairs: bool, constants: Constants
+) -> Iterator[Array]:
+    """Whole rows."""
     warp = vector["warp"]
     expected = {"kernel_column": 1, "kernel_row": warp["row_step"], "column": 0, "row": 0}
     if any(loops[name].address != step for name, step in expected.items()):
         raise CheckFailed("its walk does not visit the four neighbours of each sample")
-    top = 0 if warp["first_band"] else warp["owned_start"]
-    bottom = vector["height"] if warp["last_band"] else min(warp["owned_stop"] + 1, vector["height"])
-    band = {"column": Loop(vector["width"], 1), "row": Loop(max(bottom - top, 0), warp["row_step"])}
+    upper = _sampled_rows(vector, constants)
+    owned = (warp["first_band"] | (upper >= warp["owned_start"])) & (
+        warp["last_band"] | (upper < warp["owned_stop"])
+    )
+    rows = np.concatenate([upper[owned != 0], upper[owned != 0] + 1])
+    rows = (
+        rows.clip(0, vector["height"] - 1) if warp["clamp"] else rows[(rows >= 0) & (rows < vector["height"])]
+    )
+    top, bottom = (int(rows.min()), int(rows.max()) + 1) if len(rows) else (0, 0)
+    band = {"column": Loop(vector["width"], 1), "row": Loop(bottom - top, warp["row_step"])}
     start = Loop(1, start.address + top * warp["row_step"])
     yield from _blocks(vector, "source", start, band | {"job": loops["job"]}, EVERYWHERE, pairs)
     if warp["theta"]:
         yield np.array([vector["second"]["walk"]["start"]])
 
 
-def _reads(vector: Fields, geometry: Geometry) -> Iterator[Array]:
+def _reads(vector: Fields, geometry: Geometry, constants: Constants) -> Iterator[Array]:
     mode, source, pairs = vector["mode"], vector["source"], geometry.job_blocks == 2
     if mode == Mode.WINOGRAD and not geometry.winograd:
         raise CheckFailed("this architecture has no depthwise Winograd")
@@ -74,7 +107,7 @@ def _reads(vector: Fields, geometry: Geometry) -> Iterator[Array]:
     start = Loop(1, source["walk"]["start"], vector["y"]["start"], vector["x"]["start"])
     loops, within = _loops(vector, "source"), Map(vector["height"], vector["width"], POSITION_BITS)
     if mode == Mode.WARP:
-        yield from _warp_reads(vector, start, loops, pairs)
+        yield from _warp_reads(vector, start, loops, pairs, constants)
     elif mode == Mode.WINOGRAD:
         below = Loop(2, source["partner"], y=1)
         yield wrapped(touched(start, [below, *loops.values()], within), source["ring"])
@@ -104,8 +137,8 @@ def _writes(vector: Fields, geometry: Geometry) -> Iterator[Array]:
             yield wrapped(corners, destination["ring"]) + right
 
 
-def vector_reads(vector: Fields, geometry: Geometry) -> Array:
-    return np.concatenate(list(_reads(vector, geometry)))
+def vector_reads(vector: Fields, geometry: Geometry, constants: Constants) -> Array:
+    return np.concatenate(list(_reads(vector, geometry, constants)))
 
 
 def vector_writes(vector: Fields, geometry: Geometry) -> Array:
