@@ -82,8 +82,8 @@ def interleave(builder: Builder, source: Tensor, positions: Array) -> Tensor | N
         factor = next(factor for factor in range(2, across + 1) if across % factor == 0)
         result, across = interleave_columns(builder, result, factor), across // factor
     places = result.positions().reshape(down, count, *result.shape[1:]).transpose(1, 2, 0, 3)
-    places = places.reshape(positions.shape)
-    return gather(builder, result, places) or gather_words(builder, result, places)
+    rows = places.reshape(positions.shape)
+    return gather(builder, result, rows) or gather_words(builder, result, rows)
 
 
 def interleave_columns(builder: Builder, source: Tensor, factor: int) -> Tensor:

@@ -98,7 +98,8 @@ class SoftmaxRespeller(Rewriter):
 
     def steps_to(self, name: str) -> list[Node]:
         """The additions, fills and reshapes that lead to a softmax's input, the last first."""
-        source, steps = self.source, []
+        source = self.source
+        steps: list[Node] = []
         while len(steps) < MAX_STEPS and (node := self.maker(name, "Add", "Where", *RESHAPES)):
             variables = source.variables(node)
             if len(variables) != 1 or not source.is_float(variables[0]) or name not in source.shapes:

@@ -74,7 +74,7 @@ def folded(pixels: int, width: int = 1) -> tuple[int, int]:
 def pixel_lines(value: Value) -> list[Array]:
     """For each axis of a value: the pixels of its tensor that one line along that axis passes."""
     positions = value.positions()
-    anchor = np.unravel_index(positions.argmax(), value.shape)
+    anchor = tuple(np.array(np.unravel_index(positions.argmax(), value.shape)).tolist())
     lines = [positions[(*anchor[:axis], slice(None), *anchor[axis + 1 :])] for axis in range(positions.ndim)]
     return [np.append(line[line != FILLED], positions[anchor]) % value.tensor.area for line in lines]
 
@@ -105,10 +105,11 @@ def axes_first(rank: int, axes: Sequence[int]) -> list[int]:
 def layouts(value: Value, groups: Sequence[list[int]]) -> Iterator[tuple[list[int], Shape]]:
     """Orders of the value's axes that may be channels, rows and columns, the likeliest first."""
     # Padding and repetition hide what an axis was, so an image in the usual order goes first.
-    for order in IMAGE_ORDERS if len(value.shape) == 4 else ():
+    for order in IMAGE_ORDERS if len(value.shape) == 4 and 0 in groups[0] else ():
         yield list(order), image_shape([value.shape[axis] for axis in order])
     yield sum(groups, []), Shape(*(math.prod(value.shape[axis] for axis in group) for group in groups))
-    yield list(range(len(value.shape))), planes(value.shape)
+    if 0 in groups[0]:
+        yield list(range(len(value.shape))), planes(value.shape)
 
 
 def choose_channels(builder: Builder, value: Value, order: Sequence[int]) -> Value | None:

@@ -79,6 +79,15 @@ def test_patches_that_unfold_into_a_batch_and_fold_back(path):
     assert moves(accurate(net.save(path, net.conv(net.op("Concat", x, y, axis=1), 8, 3)))) == (4, 1)
 
 
+@pytest.mark.parametrize(("kernel", "stride", "group"), [(1, 1, 1), (3, 1, 8), (3, 2, 1), (4, 4, 2)])
+def test_a_convolution_of_windows_pads_each_window(path, kernel, stride, group):
+    net = Net()
+    x = net.op("Reshape", net.conv(net.input(1, 3, 10, 12), 8), [8, 2, 5, 3, 4])
+    x = net.op("Reshape", net.op("Transpose", x, perm=[1, 3, 0, 2, 4]), [6, 8, 5, 4])
+    x = net.op("Relu", net.conv(x, 8, kernel, group, strides=[stride] * 2))
+    assert {op.shape.channels for op in accurate(net.save(path, x)).graph.ops} == {8}
+
+
 def test_channel_and_spatial_gates_need_no_move(path):
     net = Net()
     x = net.op("Relu", net.conv(net.input(1, 3, 9, 10), 20, 3))

@@ -45,6 +45,16 @@ NORMS = {
         d := centred(op, x),
         op("Pow", plus_epsilon(op, op("Div", op("ReduceSumSquare", d, [2]), 11.0)), -0.5),
     ),
+    "layer, as a batch": lambda op, x: op(
+        "Reshape",
+        op(
+            "BatchNormalization",
+            *(y := op("Reshape", x, [1, 20, 12, 1]), np.ones(20), np.zeros(20)),
+            op("Reshape", middle := op("ReduceMean", y, [0, 2, 3]), [20]),
+            op("Div", op("ReduceSumSquare", op("Sub", y, middle), [0, 2, 3], keepdims=0), 12.0),
+        ),
+        [1, 20, 12],
+    ),
     "rms": lambda op, x: op("RMSNormalization", x, np.ones(12)),
     "rms, spelled": lambda op, x: op(
         "Mul", x, op("Div", 1.0, op("Sqrt", plus_epsilon(op, mean(op, op("Pow", x, 2.0)))))

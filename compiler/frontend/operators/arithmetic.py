@@ -99,17 +99,3 @@ def where(call: Call) -> Value:
 @converts("Neg", becomes="the weights of the layer before")
 def neg(call: Call) -> Value:
     return multiply(call.builder, call.value(), np.array(-1))
-
-
-@converts(
-    "BatchNormalization",
-    becomes="the weights and bias of the layer before, or a 1×1 Depthwise",
-    choices={"training_mode": (0,), "spatial": (1,)},
-    inert=("momentum",),
-)
-def batch_normalization(call: Call, *, epsilon: float = 1e-5) -> Value:
-    x = call.value()
-    along_channels = (-1,) + (1,) * (len(x.shape) - 2)
-    gain, shift, mean, variance = (call.constant(index).reshape(along_channels) for index in range(1, 5))
-    scale = gain / np.sqrt(variance.astype(np.float64) + epsilon)
-    return add(call.builder, multiply(call.builder, x, scale), shift - mean * scale)

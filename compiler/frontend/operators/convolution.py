@@ -3,7 +3,7 @@
 import numpy as np
 
 from accelc.compiler.frontend.builder import Builder
-from accelc.compiler.frontend.limits import MAX_SIDE, Limit, zero_weights
+from accelc.compiler.frontend.limits import MAX_SIDE, MAX_STEP, MAX_VALUES, Limit, zero_weights
 from accelc.compiler.frontend.operators.phases import conv_by_phases, interleaved
 from accelc.compiler.frontend.operators.windows import (
     AUTO_PADS,
@@ -18,11 +18,12 @@ from accelc.compiler.frontend.placement import (
     has_channels,
     image_shape,
     in_channels,
+    settle,
     unfold,
     with_new_channels,
 )
 from accelc.compiler.frontend.registry import Call, converts
-from accelc.compiler.frontend.values import Tensor, Value
+from accelc.compiler.frontend.values import FILLED, Tensor, Value
 from accelc.golden.graph import Array, Axis, Depthwise, Shape, Window
 
 MATCHING_WEIGHTS = Limit("the weights and bias must agree with the channels, `group` and `kernel_shape`")
@@ -107,7 +108,35 @@ def convolve(builder: Builder, x: Value, weights: Array, bias: Array, made: Shap
         and (phased := conv_by_phases(builder, x, weights, bias, window))
     ):
         return phased
+    batch, is_dense = x.shape[0], weights.shape[1] > 1
+    is_placed = x.is_whole and not x.steps and x.tensor.shape == given
+    is_large = is_dense and batch**2 * weights.size > MAX_VALUES
+    if batch > 1 and window.rows.pad >= 0 and (is_large or not is_placed):
+        return convolve_stacked(
+            builder, x.reshaped((batch, x.shape[1], *given[1:])), weights, bias, made, window
+        )
     return Value(grouped_conv(builder, arrange(builder, x, given), weights, bias, made, window), made)
+
+
+def convolve_stacked(
+    builder: Builder, x: Value, weights: Array, bias: Array, made: Shape, window: Window
+) -> Value:
+    """A batch of windows or patches as one tall map, with rows of zeros between them as their padding."""
+    x, rows = settle(builder, x) if x.is_padded else x, window.rows
+    batch, channels, height, width = x.shape
+    if made.height == 1:
+        rows = rows._replace(stride=min(rows.extent, MAX_STEP))
+    read = (made.height - 1) * rows.stride + rows.extent
+    pitch = -(-max(read, rows.pad + height) // rows.stride)
+    gaps = (0, 0), (0, 0), (rows.pad, pitch * rows.stride - rows.pad - height), (0, 0)
+    tall = Value(x.tensor, x.shape).picking(
+        np.pad(x.positions().swapaxes(0, 1), gaps, constant_values=FILLED)
+    )
+    source = arrange(builder, tall, Shape(channels, batch * pitch * rows.stride, width))
+    shape = Shape(len(weights), batch * pitch, made.width)
+    result = grouped_conv(builder, source, weights, bias, shape, window._replace(rows=rows._replace(pad=0)))
+    images = Value(result, (len(weights), batch, pitch, made.width)).part(2, 0, made.height)
+    return images.transposed((1, 0, 2, 3))
 
 
 def across_channels(call: Call, weights: Array, bias: Array, axis: Axis) -> Value:

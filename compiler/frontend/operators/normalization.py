@@ -115,3 +115,26 @@ def lp_normalization(call: Call, *, axis: int = -1, p: int = 2) -> Value:
     else:
         total = reduce_axes(builder, x, axes, "squares")
     return multiply(builder, x, apply(builder, total, power(-1 / p, SMALLEST_SUM)))
+
+
+@converts(
+    "BatchNormalization",
+    becomes="the weights and bias of the layer before, or a 1×1 Depthwise. "
+    "With computed statistics, an Add and a Multiply",
+    choices={"training_mode": (0,), "spatial": (1,)},
+    inert=("momentum",),
+)
+def batch_normalization(call: Call, *, epsilon: float = 1e-5) -> Value:
+    builder, x = call.builder, call.value()
+    along_channels = (-1,) + (1,) * (len(x.shape) - 2)
+    gain, shift = (call.constant(index).reshape(along_channels) for index in (1, 2))
+    if not isinstance(call.operand(4), Value):
+        mean, variance = (call.constant(index).reshape(along_channels) for index in (3, 4))
+        scale = gain / np.sqrt(variance.astype(np.float64) + epsilon)
+        return add(builder, multiply(builder, x, scale), shift - mean * scale)
+    # Keras spells a layer normalization this way, with each token as a channel.
+    means, variances = (call.value(index).reshaped(gain.shape) for index in (3, 4))
+    inverse = apply(builder, add(builder, variances, np.array(epsilon)), power(-0.5))
+    return add(
+        builder, multiply(builder, multiply(builder, add(builder, x, means, -1), inverse), gain), shift
+    )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from accelc.compiler.frontend.builder import Names
 from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.traversal import postorder
-from accelc.golden.graph import Graph, Op, Shape
+from accelc.golden.graph import Graph, Op, Shape, Slice
 
 
 def live_ops(ops: Iterable[Op], outputs: Iterable[str]) -> tuple[Op, ...]:
@@ -52,6 +52,14 @@ class Editor:
     def private_producer(self, op: Op, index: int = 0) -> Op | None:
         """The operation that makes a source, if nothing else reads it."""
         return self.producer(op, index) if self.readers[op.sources[index]] == 1 else None
+
+    def sliced(self, name: str) -> tuple[Op | None, int]:
+        """The operation that makes a tensor, looking through Slices, and the channel at which it starts."""
+        op, start = self.ops.get(name), 0
+        while isinstance(op, Slice):
+            start += op.start
+            op = self.producer(op)
+        return op, start
 
     def put(self, op: Op) -> None:
         """Adds an operation, or replaces the one that has its name."""

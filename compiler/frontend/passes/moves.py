@@ -9,7 +9,7 @@ from accelc.compiler.frontend.passes.editing import Editor
 from accelc.compiler.frontend.passes.fusion import is_pointwise
 from accelc.compiler.frontend.passes.warps import mixes_channels
 from accelc.compiler.frontend.words import patches, word_numbers
-from accelc.golden.graph import Array, Gather, Op, Slice, Transpose
+from accelc.golden.graph import Array, Gather, Op, Transpose
 from accelc.golden.widths import BLOCK
 
 # An instruction takes about as long as moving this many words.
@@ -37,15 +37,16 @@ def changes_nothing(editor: Editor, op: Gather) -> bool:
 
 def origins(editor: Editor, name: str) -> tuple[tuple[str, ...], Array]:
     """Tensors, and the words of them that this one holds, looking through a Gather and Slices of it."""
-    op, start, own = editor.ops.get(name), 0, word_numbers(editor.shape(name))
-    while isinstance(op, Slice) and op.start % BLOCK == 0:
-        op, start = editor.producer(op), start + op.start // BLOCK
-    return (op.sources, op.words[start : start + len(own)]) if isinstance(op, Gather) else ((name,), own)
+    (op, start), own = editor.sliced(name), word_numbers(editor.shape(name))
+    if not isinstance(op, Gather) or start % BLOCK:
+        return (name,), own
+    return op.sources, op.words[start // BLOCK :][: len(own)]
 
 
 def merged(editor: Editor, op: Gather) -> Gather:
     sources: list[str] = []
-    numbers, sizes, before = [], [], patches(op.words) * PATCH_WORDS
+    sizes: list[int] = []
+    numbers, before = [], patches(op.words) * PATCH_WORDS
     for name in op.sources:
         tensors, words = origins(editor, name)
         numbers.append(sum(sizes) + words.ravel())

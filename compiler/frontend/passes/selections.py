@@ -9,7 +9,7 @@ from accelc.compiler.frontend.model import ImportedModel
 from accelc.compiler.frontend.operators.pooling import taps, touches_map
 from accelc.compiler.frontend.passes.editing import Editor
 from accelc.compiler.frontend.passes.ranges import ANYTHING, Range, output_range
-from accelc.golden.graph import Axis, Conv, Depthwise, MaxPool, Op, Shape, Slice, Window
+from accelc.golden.graph import Axis, Conv, Depthwise, MaxPool, Op, Shape, Window
 
 # Folding may cost a Conv this many times its weights, as a shuffle that keeps half the channels does.
 MAX_GROWTH = 2
@@ -35,15 +35,13 @@ def fold_into_producers(model: ImportedModel) -> ImportedModel:
     for op in editor:
         if not isinstance(op, Conv) or op.window != Window() or not only_copies(op):
             continue
-        producer, start, is_private = editor.producer(op), 0, editor.readers[op.sources[0]] == 1
-        while isinstance(producer, Slice):
-            producer, start, is_private = editor.producer(producer), start + producer.start, False
+        producer, start = editor.sliced(op.sources[0])
         if not isinstance(producer, Conv) or producer.shape[1:] != op.shape[1:]:
             continue
         if not op.weights.any((1, 2, 3)).all():
             continue
         # The choosing layer has a weight for each pair of channels.
-        spared = op.weights.size + is_private * producer.weights.size
+        spared = op.weights.size + (producer is editor.private_producer(op)) * producer.weights.size
         if op.shape.channels * producer.weights[0].size <= MAX_GROWTH * spared:
             chosen = start + op.weights[:, :, 0, 0].argmax(1)
             weights, bias = producer.weights[chosen], producer.bias[chosen]
