@@ -28,7 +28,10 @@ class Family(Protocol):
         """`sources` gives, for each new class, the old one that it continues."""
 
     def with_split_kernels(self, module: Any) -> tuple[Any, dict[str, str]]:
-        """Also maps each 5x5 convolution, now a 3x3 yet to be set, to the new one before it."""
+        """Also maps each 5x5 convolution, now a 3x3 yet to be set, to the new one before it.
+
+        A family with no such convolution leaves this out.
+        """
 
     def shaped_like(self, module: Any, tensors: Mapping[str, Tensor]) -> nn.Module:
         """A network that these narrower tensors of `module` load into."""
