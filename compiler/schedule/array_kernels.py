@@ -28,6 +28,7 @@ PARAMETER_WORDS = BLOCK * CHANNEL_BITS // 8 // WORD_BYTES
 TILE_OUTPUTS = 4
 TILE_TERMS = 8
 """Cycles in which the drain makes one row of a Winograd tile, for one block."""
+RESULT_LATENCY = 16
 
 ROW_SIGNS = np.array([1, 1, -1, -1], np.int16)
 OUTPUT_TRANSFORM = np.array([[1, 1, 1, 0], [0, 1, -1, -1]])
@@ -47,14 +48,21 @@ class Work(NamedTuple):
     """Cycles that the drain still needs when the array has finished."""
     drain_slack: int = 0
     """Cycles that the drain can fall behind before the array has to wait."""
+    after_drain: int = 0
+    """Cycles that the array still needs when the drain has finished the instruction before."""
     weight_runs: int = 1
     """Separate runs of words in DDR that the weights come from."""
     read_cycles: int = 0
     """In which the feeders read the scratchpad."""
 
     @property
+    def period(self) -> int:
+        """The array's cycles in a run of such instructions."""
+        return max(self.cycles, self.after_drain + self.drain_tail)
+
+    @property
     def occupancy(self) -> int:
-        return max(self.cycles, self.drain_cycles)
+        return max(self.period, self.drain_cycles)
 
 
 def joins_rows(window: Window, source_width: int, columns: range) -> bool:
@@ -100,29 +108,50 @@ def _passes_work(architecture: Architecture, pixels: int, passes: int, words: in
         drain_after=cycles[0] - pixels,
         drain_tail=pixels * (groups[-1] - 1),
         drain_slack=architecture.accumulator_depth * groups[0],
+        after_drain=sum(cycles[1:]) + pixels - architecture.accumulator_depth * groups[0],
         read_cycles=pixels * passes * len(groups),
     )
 
 
 def winograd_work(architecture: Architecture, tiles: int, positions: int, taps: int, blocks: int) -> Work:
-    pairs, cycles = -(-taps // architecture.array_taps), []
-    for group in chunked(range(blocks), architecture.array_blocks):
+    """Each group makes four rows of products, and the last three each put a set of results in the ring.
+
+    The drain makes the upper outputs from the first two sets, and then the lower ones from the last two.
+    """
+    pairs, groups = -(-taps // architecture.array_taps), chunked(range(blocks), architecture.array_blocks)
+    # What a third set lacks of room, until the drain frees one: a column as it goes, the rest as it ends.
+    lacking = 12 * tiles - architecture.accumulator_depth
+    time = drain_start = drain_end = 0.0
+
+    def written(unhindered: float, short: int, one_pass: int) -> float:
+        if short <= 0 or not drain_end:
+            return unhindered
+        if short <= tiles:
+            return max(unhindered, drain_start + (drain_end - drain_start) * short / tiles)
+        return max(unhindered, drain_end + min(short / tiles - 1, 4) * one_pass)
+
+    drain_after = waits_at = 0.0
+    for group in groups:
         one_pass = _pass_cycles(architecture, tiles, architecture.array_inputs * len(group))
-        drain_row = TILE_TERMS * len(group) * tiles
-        four_passes = max(2 * positions, 4 * one_pass)
-        # Two rows of results nearly fill the ring, so each further one waits for the drain to free a row.
-        spare = min(4 * tiles, architecture.accumulator_depth - 8 * tiles)
-        upper = max(pairs * four_passes, drain_row + 4 * tiles - spare)
-        lower = max(3 * pairs * four_passes, drain_row + (pairs + 1) * four_passes - spare - 4 * tiles)
-        cycles.append(upper + lower + max(0, TILE_OUTPUTS * PARAMETER_WORDS * len(group) - tiles))
+        row, drain_row = pairs * max(2 * positions, 4 * one_pass), TILE_TERMS * len(group) * tiles
+        time += max(0, TILE_OUTPUTS * PARAMETER_WORDS * len(group) - tiles)
+        time = written(time + 2 * row, lacking, one_pass)
+        waits_at = waits_at or time + row * (lacking <= tiles) - one_pass * max(lacking / tiles - 1, 0)
+        time = written(time + row, lacking + 4 * tiles, one_pass)
+        drain_start = max(drain_end, time - one_pass + RESULT_LATENCY)
+        drain_after, drain_end = drain_after or drain_start, drain_start + drain_row
+        time = written(time + row, lacking, one_pass)
+        drain_start = max(drain_end, time - one_pass + RESULT_LATENCY)
+        drain_end = drain_start + drain_row
     return Work(
-        cycles=sum(cycles),
+        cycles=round(time),
         weight_words=blocks * (16 * pairs * architecture.array_inputs + TILE_OUTPUTS * PARAMETER_WORDS),
         drain_cycles=2 * TILE_TERMS * tiles * blocks,
-        drain_after=cycles[0] // 2,
-        drain_tail=drain_row,
-        drain_slack=drain_row,
-        read_cycles=8 * positions * pairs * len(cycles),
+        drain_after=round(drain_after),
+        drain_tail=round(drain_end - time),
+        drain_slack=round(drain_end - time) + drain_row * (lacking <= 0),
+        after_drain=round(time - waits_at),
+        read_cycles=8 * positions * pairs * len(groups),
     )
 
 

@@ -53,7 +53,7 @@ class Division:
             for kernel, blocks, _ in self.chunks:
                 for work in kernel.works(rows, blocks, columns):
                     if kernel.unit == Unit.ARRAY:
-                        array, drain = array + work.cycles, drain + work.drain_cycles
+                        array, drain = array + work.period, drain + work.drain_cycles
                     else:
                         vector += work.cycles
                     weight_words, instructions = weight_words + work.weight_words, instructions + 1

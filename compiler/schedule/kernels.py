@@ -189,7 +189,7 @@ class ArrayKernel(Kernel):
 
         def cycles(split: tuple[int, int]) -> int:
             areas = self._divided(range(rows), range(columns), *split)
-            return sum(self.work(len(down), group, len(across)).cycles for down, across in areas)
+            return sum(self.work(len(down), group, len(across)).period for down, across in areas)
 
         return min(splits, key=cycles)
 

@@ -60,7 +60,7 @@ def array_and_drain_ends(
     """The array's end, which a late drain delays from `end`, and the drain's start and end."""
     drain_start = max(drain_ready, start + work.drain_after)
     drain_end = max(drain_start + work.drain_cycles, end + work.drain_tail)
-    end = max(end, max(drain_end, drain_start + work.cycles - work.drain_after) - work.drain_slack)
+    end = max(end, drain_end - work.drain_slack, drain_ready + work.after_drain)
     return end, drain_start, max(drain_end, end)
 
 
