@@ -156,7 +156,8 @@ async def takes_the_modelled_time(dut, shape):
     cases = list(timed_cases(np.random.default_rng(0), shape))
     for case in cases:
         first, period = await time_rounds(dut, [case])
-        assert period == pytest.approx(modelled(*case), rel=0.03, abs=8), case
+        a_cycle_a_job = max(shape.channels // ARCHITECTURE.depthwise_lanes, 8)
+        assert period == pytest.approx(modelled(*case), rel=0.03, abs=a_cycle_a_job), case
         assert first - period == pytest.approx(
             vector_kernels.latency(ARCHITECTURE, case[0], case[2]), rel=0.3
         ), case
@@ -195,12 +196,14 @@ def test_the_vector_unit(variant):
     run_bench(VectorEngine(VARIANTS[variant]), __name__, env={"VECTOR_VARIANT": variant})
 
 
-@pytest.mark.parametrize(("kernel", "winograd"), [(9, False), (5, True)])
-def test_a_kernel_that_the_mode_cannot_run_is_refused(kernel, winograd):
+@pytest.mark.parametrize(
+    ("architecture", "kernel", "winograd"), [(DEFAULT, 9, False), (DEFAULT, 5, True), (PLAIN, 3, True)]
+)
+def test_a_kernel_that_the_mode_cannot_run_is_refused(architecture, kernel, winograd):
     shape, box = Shape(8, 1, 1), whole(Shape(8, 1, 1))
     op = depthwise(np.random.default_rng(0), shape, Window(Axis(kernel), Axis(kernel)))
     stage, buffer = OutputStage(np.zeros(8), np.zeros(8), 0, 0), Buffer(0, 1, box.blocks, box.columns, 1, 1)
     with pytest.raises(ValueError, match="^op "):
         vector_kernels.instruction(
-            ARCHITECTURE, op, stage, winograd, box, [buffer], buffer, 0, source_shapes=[shape]
+            architecture, op, stage, winograd, box, [buffer], buffer, 0, source_shapes=[shape]
         )

@@ -15,12 +15,14 @@ LATENCY = 35
 WINOGRAD_LATENCY = 64
 DRAIN_CYCLES = 16
 """What a job that runs alone waits for the one before."""
-WARP_START_CYCLES = 18
+WARP_START_CYCLES = 19
 MODE_CHANGE_CYCLES = 28
 """The mean loss at each change between Winograd and any other mode."""
 
 TILE_CYCLES = BLOCK
 COLUMN_PAIR_STEPS = 4
+CLAIM_CYCLES = 2
+"""The gap between two jobs' parameters."""
 FETCH_CYCLES = queue_words(VECTOR) + 1
 
 
@@ -31,10 +33,8 @@ def _reads(geometry: Geometry, op: Layer, source_shapes: Sequence[Shape]) -> tup
     return kernel_rows * kernel_columns - gate, CHANNEL_PAIRS + weight_count(op) + gate
 
 
-def _jobs_cycles(geometry: Geometry, op: Layer, blocks: int, pixels: int, reads: int) -> int:
+def _jobs_cycles(geometry: Geometry, blocks: int, pixels: int, reads: int) -> int:
     """Each job waits for the output stage or for its `reads`, whichever is slower."""
-    if isinstance(op, Reduce):
-        return max(reads, pixels * geometry.step_beats)
     full, short = divmod(blocks, geometry.job_blocks)
     return full * max(reads, pixels * geometry.step_beats) + short * max(reads, pixels * geometry.word_beats)
 
@@ -47,7 +47,9 @@ def compute_bound(
     if winograd:
         return blocks * halves(height) * halves(width) * TILE_CYCLES
     taps, _ = _reads(geometry, op, source_shapes)
-    return height * width * _jobs_cycles(geometry, op, blocks, 1, taps)
+    if isinstance(op, Reduce):
+        return height * width * max(taps, geometry.step_beats)
+    return height * width * _jobs_cycles(geometry, blocks, 1, taps)
 
 
 def instruction_cycles(
@@ -77,9 +79,13 @@ def instruction_cycles(
         job = (reads + (bands - 1) * (pixels + rows)) // bands
         seek = (op.shape.height - rows + op.shape.width - columns) // 2
         return DRAIN_CYCLES + WARP_START_CYCLES + seek + job_count(geometry, blocks) * job
+    if isinstance(op, Reduce):
+        last_pixel = geometry.reduction_lag + geometry.word_beats
+        return max(reads, (pixels - 1) * geometry.step_beats + last_pixel, FETCH_CYCLES)
+    reads = max(reads, CHANNEL_PAIRS + weight_count(op) + CLAIM_CYCLES)
     if weight_count(op) > SLOT_WEIGHTS:
         reads += DRAIN_CYCLES
-    return max(_jobs_cycles(geometry, op, blocks, pixels, reads), FETCH_CYCLES)
+    return max(_jobs_cycles(geometry, blocks, pixels, reads), FETCH_CYCLES)
 
 
 def latency(architecture: Architecture, op: Layer, winograd: bool) -> int:
