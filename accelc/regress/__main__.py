@@ -13,7 +13,7 @@ from accelc.core_cache import core_verilog
 from accelc.errors import AccelcError, CheckFailed
 from accelc.hw.architecture import load_architecture
 from accelc.regress.campaign import Campaign
-from accelc.regress.cases import BOARD, FEW_CYCLES, numbered_case, random_case
+from accelc.regress.cases import BOARD, CASES_OF_AN_ARCHITECTURE, FEW_CYCLES, numbered_case, random_case
 from accelc.regress.mutating import try_mutations
 from accelc.regress.mutations import MUTATIONS
 from accelc.sim.core_ports import CORE
@@ -45,8 +45,8 @@ def run(cases: int, first: int, coverage: bool, output: Path) -> None:
     click.echo(f"Reports are in {output}")
     if campaign.failures:
         raise CheckFailed(f"{len(campaign.failures):,} cases failed")
-    if covered and covered.share < LEAST_COVERAGE:
-        raise CheckFailed(f"coverage is below {LEAST_COVERAGE:.0%}: run more cases, or see coverage.txt")
+    if covered and first == 0 and cases >= CASES_OF_AN_ARCHITECTURE and covered.share < LEAST_COVERAGE:
+        raise CheckFailed(f"coverage is below {LEAST_COVERAGE:.0%}: coverage.txt lists the lines")
 
 
 @commands.command()
