@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import os
 import random
 from collections import defaultdict, deque
 from dataclasses import replace
@@ -24,7 +25,13 @@ from accelc.sim.bench import run_bench, start_and_reset
 from accelc.sim.cocotb_backend import stall_at_random
 
 # Banks of 1536 words are built from two pieces, as the default ones are.
-ARCHITECTURE = Architecture(array_outputs=8, accumulator_depth=128, scratchpad_banks=8, scratchpad_kib=192)
+ARCHITECTURE = Architecture(
+    array_outputs=8,
+    accumulator_depth=128,
+    scratchpad_banks=8,
+    scratchpad_kib=192,
+    axi_ports=int(os.environ.get("CHASSIS_PORTS", AXI_PORTS)),
+)
 BASE = 0x1FFF_F000
 IMAGE_WORDS = 1 << 14
 DATA = 1 << 11
@@ -43,7 +50,7 @@ def _chassis_verilog(ports):
 
 def run_on_chassis(module, folder, ports=AXI_PORTS):
     (folder / "chassis.v").write_text(_chassis_verilog(ports), encoding="utf-8")
-    run_bench(folder / "chassis.v", module)
+    run_bench(folder / "chassis.v", module, env={"CHASSIS_PORTS": str(ports)})
 
 
 def contiguous(offset, words, address=0):

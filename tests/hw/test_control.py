@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from chassis_bench import (
     ARCHITECTURE,
     BASE,
@@ -210,5 +211,6 @@ async def the_watchdog_ends_a_deadlock_and_a_store_that_lacks_words(dut):
     await check_healthy(bench)
 
 
-def test_control(tmp_path):
-    run_on_chassis(__name__, tmp_path)
+@pytest.mark.parametrize("ports", [4, 1])
+def test_control(tmp_path, ports):
+    run_on_chassis(__name__, tmp_path, ports)
