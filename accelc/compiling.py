@@ -1,16 +1,21 @@
 """`accelc compile`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from accelc.boards.board import select_board
+from accelc.compiler.accuracy import layer_accuracy
 from accelc.compiler.build import Build, BuiltPart, check_destination, write_build
 from accelc.compiler.driver import Job, run_stages
-from accelc.compiler.explore.workload import check_engines
+from accelc.compiler.explore.estimate import estimate_plans
+from accelc.compiler.explore.workload import Workload, check_engines
 from accelc.compiler.frontend.onnx_file import InputShapes
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.inputs.samples import Source
 from accelc.compiler.report import CompileReport
+from accelc.compiler.reports.network_page import network_report
+from accelc.compiler.schedule.generate import tables_of
 from accelc.compiler.schedule.network import Engines
 from accelc.core_cache import core_verilog, preparing
 from accelc.errors import CheckFailed
@@ -66,5 +71,14 @@ def compile_model(
         reference=job.reference,
         stage_seconds=seconds,
     )
-    write_build(build, job.verilog, job.float_graphs, report.facts())
+    write_build(build, job.verilog, job.float_graphs, report.facts(), _page(job, report))
     return report
+
+
+def _page(job: Job, report: CompileReport) -> str:
+    workload = Workload(job.path, job.input_shapes, report.gop, report.host_ops, tuple(job.float_graphs))
+    plans = (
+        replace(plan, tables=tables_of(part.graph)) for plan, part in zip(job.plans, job.parts, strict=True)
+    )
+    accuracy = layer_accuracy(job.float_graphs, job.parts, [job.calibration.held_aside.read(0)])
+    return network_report(estimate_plans(workload, job.board, plans), accuracy, report.sqnr_db)

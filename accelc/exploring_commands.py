@@ -23,6 +23,7 @@ from accelc.command import (
 @arch_option
 @input_shape_option
 @engines_option
+@click.option("-o", "--report", type=PATH, metavar="FILE.html", help="Write a report with figures.")
 @reports
 def estimate(**arguments: Any) -> Result:
     """Estimate the latency and resources of MODEL, an ONNX file."""

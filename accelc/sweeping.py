@@ -6,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from accelc.boards.board import select_board
+from accelc.compiler.explore.estimate import Estimate, estimate_workload
 from accelc.compiler.explore.folder import SweepFolder
 from accelc.compiler.explore.results import Sweep
 from accelc.compiler.explore.space import Ranges, default_space, given_space
 from accelc.compiler.explore.sweep import Sweeper
 from accelc.compiler.explore.workload import check_engines, load_workloads
+from accelc.compiler.files import write_text
 from accelc.compiler.frontend.onnx_file import InputShapes
+from accelc.compiler.reports.sweep_page import sweep_report
 from accelc.compiler.schedule.network import Engines
 from accelc.errors import InputError
 
@@ -32,7 +35,7 @@ def sweep(
     workers: int | None = None,
     progress: bool = True,
 ) -> Sweep:
-    """Estimates many architectures, and writes a file for each and a CSV of all into the folder `output`.
+    """Estimates many architectures, and writes a file for each, a CSV and a report into `output`.
 
     The space is the product of `ranges`, or else a default one, around `arch` or the board's default.
     `confirm` takes that many of the front, from the fastest, through the RTL and Yosys. `scheduler` is the
@@ -58,4 +61,12 @@ def sweep(
         confirmed = confirm_points(sweeper, result.front[:confirm], progress)
         result = replace(result, points=tuple(confirmed.get(point.name, point) for point in result.points))
         result.write_csv()
+    write_text(result.report, sweep_report(result, _slowest_on_the_best(result, engines)))
     return result
+
+
+def _slowest_on_the_best(result: Sweep, engines: Engines) -> Estimate | None:
+    if (best := result.best) is None:
+        return None
+    workload, _ = max(zip(result.workloads, best.cycles_by_model, strict=True), key=lambda pair: pair[1] or 0)
+    return estimate_workload(workload, best.board, engines)

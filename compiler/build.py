@@ -36,7 +36,19 @@ QUANTIZED_GRAPH = "quantized_graph.npz"
 FLOAT_GRAPH = "float_graph.npz"
 HEAD = "head.onnx"
 TAIL = "tail.onnx"
-FILES = (VERILOG, INSTRUCTIONS, WEIGHTS, SCHEDULE, SCHEDULE_DATA, QUANTIZED_GRAPH, FLOAT_GRAPH, HEAD, TAIL)
+REPORT = "report.html"
+FILES = (
+    REPORT,
+    VERILOG,
+    INSTRUCTIONS,
+    WEIGHTS,
+    SCHEDULE,
+    SCHEDULE_DATA,
+    QUANTIZED_GRAPH,
+    FLOAT_GRAPH,
+    HEAD,
+    TAIL,
+)
 
 DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
 
@@ -179,11 +191,13 @@ def _part_contents(part: BuiltPart) -> dict[str, bytes]:
     return {name: content for name, content in files.items() if content is not None}
 
 
-def write_build(build: Build, verilog: str, float_graphs: Sequence[Graph], report: Mapping[str, Any]) -> None:
+def write_build(
+    build: Build, verilog: str, float_graphs: Sequence[Graph], report: Mapping[str, Any], page: str
+) -> None:
     """Nothing in the folder changes until every file is written, and other people's files stay."""
     folder = build.folder
     schedule = by_program(describe_schedule(part.graph, part.program) for part in build.parts)
-    contents = {VERILOG: verilog.encode(), SCHEDULE: schedule.encode()}
+    contents = {VERILOG: verilog.encode(), SCHEDULE: schedule.encode(), REPORT: page.encode()}
     graphs: dict[str, Graph] = {}
     for part, float_graph in zip(build.parts, float_graphs, strict=True):
         contents |= _part_contents(part)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from accelc.compiler.accuracy import Accuracy
-from accelc.compiler.build import SCHEDULE, Build
+from accelc.compiler.build import REPORT, Build
 from accelc.compiler.host_cost import HostCost, describe_host_costs
 from accelc.compiler.listings import printable
 
@@ -77,7 +77,7 @@ class CompileReport:
         count = len(self.build.parts)
         programs = f", for {count} programs together" if count > 1 else ""
         without = ", without the CPU's time" if self.host_ops or count > 1 else ""
-        return f"{self.estimated_ms:.2f} ms, estimated{programs}{without}; see {self.build.folder / SCHEDULE}"
+        return f"{self.estimated_ms:.2f} ms, estimated{programs}{without}; see {self.build.folder / REPORT}"
 
     def describe(self) -> str:
         build, folder = self.build, shlex.quote(str(self.build.folder))

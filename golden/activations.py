@@ -60,7 +60,6 @@ def gelu_tanh(x: Array) -> Array:
 
 
 def exp(x: Array, ceiling: float = math.inf) -> Array:
-    """A softmax gives `ceiling` as 0, which changes no value and tells the quantizer the range."""
     return np.exp(np.minimum(x, ceiling))
 
 
@@ -89,6 +88,8 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "log": log,
     "power": power,
 }
+SOFTMAX_TERM = Activation("exp", (0.0,))
+"""Of a score less the highest. The ceiling changes no value, and tells the quantizer the range."""
 STEEP = frozenset({"exp", "log", "power"})
 """A margin around the input of these says little about their result."""
 

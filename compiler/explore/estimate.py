@@ -1,6 +1,7 @@
 """What a model would take on a board, from the scheduler's cost model and the resource model."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from accelc.boards.resource_model import estimate_resources
 from accelc.boards.resources import Resources
 from accelc.compiler.explore.workload import Workload
 from accelc.compiler.listings import by_program, printable, table
-from accelc.compiler.schedule.breakdown import Breakdown, breakdown
+from accelc.compiler.schedule.breakdown import Breakdown, LayerCost, breakdown
 from accelc.compiler.schedule.network import Engines
 from accelc.compiler.schedule.plan import Plan, plan_schedule
 
@@ -30,7 +31,11 @@ class Estimate:
 
     @property
     def cycles(self) -> int:
-        return sum(program.plan.estimated_cycles for program in self.programs)
+        return sum(program.breakdown.cycles for program in self.programs)
+
+    @property
+    def layers(self) -> list[LayerCost]:
+        return [layer for program in self.programs for layer in program.breakdown.layers]
 
     @property
     def latency_ms(self) -> float:
@@ -44,9 +49,8 @@ class Estimate:
     def cycles_by_limit(self) -> dict[str, int]:
         """The frame divided among the resources that limit its layers, from the largest share."""
         cycles: Counter[str] = Counter()
-        for program in self.programs:
-            for layer in program.breakdown.layers:
-                cycles[layer.limit] += layer.cycles
+        for layer in self.layers:
+            cycles[layer.limit] += layer.cycles
         return dict(cycles.most_common())
 
     @property
@@ -114,7 +118,11 @@ class Estimate:
         )
 
 
-def estimate_workload(workload: Workload, board: Board, engines: Engines = "auto") -> Estimate:
-    plans = (plan_schedule(graph, board.architecture, board, engines) for graph in workload.graphs)
+def estimate_plans(workload: Workload, board: Board, plans: Iterable[Plan]) -> Estimate:
     programs = tuple(ProgramEstimate(plan, breakdown(plan)) for plan in plans)
     return Estimate(workload, board, programs, estimate_resources(board.architecture))
+
+
+def estimate_workload(workload: Workload, board: Board, engines: Engines = "auto") -> Estimate:
+    plans = (plan_schedule(graph, board.architecture, board, engines) for graph in workload.graphs)
+    return estimate_plans(workload, board, plans)

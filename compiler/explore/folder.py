@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 
 JOURNAL = "journal.jsonl"
 POINTS = "points.csv"
+REPORT = "report.html"
 ARCHITECTURES = "architectures"
 
 
@@ -56,7 +57,10 @@ class SweepFolder:
         header, *entries = _records(self.path / JOURNAL) or [None]
         if not (isinstance(header, dict) and header.get("format") == FORMAT):
             header = {}
-            for file in (self.path / JOURNAL, self.path / POINTS, *map(self.file_of, architectures)):
+            for file in (
+                *(self.path / name for name in (JOURNAL, POINTS, REPORT)),
+                *map(self.file_of, architectures),
+            ):
                 if os.path.lexists(file):
                     raise InputError(
                         f"{file} is not part of an accelc sweep: move it, or name another folder"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from accelc.boards.board import Board
-from accelc.compiler.explore.folder import POINTS
+from accelc.compiler.explore.folder import POINTS, REPORT
 from accelc.compiler.explore.points import COSTS, Point, undominated
 from accelc.compiler.explore.workload import Workload
 from accelc.compiler.files import replacing
@@ -56,6 +56,10 @@ class Sweep:
         return self.folder / POINTS
 
     @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    @property
     def failures(self) -> tuple[str, ...]:
         if self.best is None:
             return (f"no point works; for the first, {self.points[0].problem}",)
@@ -67,6 +71,7 @@ class Sweep:
             "models": [workload.name for workload in self.workloads],
             "board": self.board.name,
             "csv": str(self.csv),
+            "report": str(self.report),
             "best": self.best and str(self.best.arch),
             "default": self.default and str(self.default.arch),
             "resumed": self.resumed,
@@ -121,6 +126,7 @@ class Sweep:
             f"Swept {names} on {printable(self.board.name)}: {len(self.points):,} points, "
             f"of which {fitting:,} fit and {len(self.front):,} are on the Pareto front",
             f"All points: {self.csv}",
+            f"Report: {self.report}",
         ]
         if (best := self.best) is None:
             return "\n".join(lines)

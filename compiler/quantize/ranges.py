@@ -13,7 +13,7 @@ import numpy as np
 
 from accelc.compiler.quantize.channels import Channels
 from accelc.compiler.quantize.statistics import Interval, Statistics
-from accelc.golden.activations import STEEP, activate
+from accelc.golden.activations import SOFTMAX_TERM, STEEP, activate
 from accelc.golden.graph import (
     Activation,
     Add,
@@ -40,6 +40,8 @@ INPUT_FORMAT_SPAN = 16
 UNBOUNDED = 1e100
 STEEP_MARGIN = 4
 """Times the headroom: the factor by which a steep activation may pass its measured peak."""
+WIDEST_SPAN = 256
+"""Values this much smaller than their format's range keep seven bits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,13 +123,17 @@ def _through(activation: Activation, sums: Interval) -> Interval:
 
 
 @np.errstate(all="ignore")
-def _steep_results(activation: Activation, possible: Interval, seen: Statistics, headroom: float) -> Interval:
+def _steep_results(op: Layer, possible: Interval, seen: Statistics, margin: float) -> Interval:
     """One range for all channels. Each of these functions is monotonic on either side of zero."""
     low, high = possible.low.min(), possible.high.max()
     near_zero = np.clip([-1 / UNBOUNDED, 1 / UNBOUNDED], low, high)
-    results = activate(activation, np.array([low, high, *near_zero]))
-    at_extremes = np.abs(activate(activation, np.array([seen.lows.min(), seen.highs.max()])))
-    size = STEEP_MARGIN * headroom * np.max(at_extremes, where=np.isfinite(at_extremes), initial=seen.peak)
+    results = activate(op.activation, np.array([low, high, *near_zero]))
+    sums = np.array([seen.means.mean(), seen.lows.min(), seen.highs.max()])
+    usual, *at_extremes = np.abs(activate(op.activation, sums))
+    size = margin * np.max(at_extremes, where=np.isfinite(at_extremes), initial=seen.peak)
+    if isinstance(op, Reduce) and op.kind == "squares" and usual:
+        # A vector this much shorter than the others is a few steps long, so its inverse norm may saturate.
+        size = min(size, WIDEST_SPAN * usual)
     limits = np.clip([np.nanmin(results), np.nanmax(results)], -size, size)
     return Interval(*np.repeat(limits[:, None], len(possible.low), axis=1))
 
@@ -201,7 +207,7 @@ def choose_ranges(
         size = (input_bounds.get(name) or _expected(statistics[name], headroom)).magnitude
         values[:, channels[name]] = -size, size
     sums = {}
-    exponentials = {op.name for op in graph.ops if isinstance(op, Layer) and op.activation.name == "exp"}
+    exponentials = {op.name for op in graph.ops if isinstance(op, Layer) and op.activation == SOFTMAX_TERM}
     for op in graph.ops:
         own = channels[op.name]
         if isinstance(op, Constant):
@@ -215,17 +221,19 @@ def choose_ranges(
         elif isinstance(op, Layer):
             possible = _possible(op, [Interval(*values[:, channels[source]]) for source in op.sources])
             expected = _expected(statistics[op.name], headroom)
+            # A softmax that calibration saw flat can peak.
+            in_softmax = op.sources[0] in exponentials
             if isinstance(op, MatMul):
                 # Its channels are often tokens, of which any can be the loudest.
                 expected = Interval(
                     *(np.full(len(own), end) for end in (expected.low.min(), expected.high.max()))
                 )
-            elif isinstance(op, Multiply) and op.sources[0] in exponentials:
-                # A softmax that calibration saw flat can peak.
+            elif isinstance(op, Multiply) and in_softmax:
                 expected = possible
             sums[op.name] = Interval(*np.clip(expected, *possible))
+            margin = WIDEST_SPAN if in_softmax else STEEP_MARGIN * headroom
             values[:, own] = (
-                _steep_results(op.activation, possible, statistics[op.name], headroom)
+                _steep_results(op, possible, statistics[op.name], margin)
                 if op.activation.name in STEEP
                 else _through(op.activation, sums[op.name])
             )

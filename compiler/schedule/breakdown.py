@@ -47,6 +47,11 @@ class Breakdown:
     spans: tuple[Span, ...]
     scratchpad_words: tuple[int, ...]
     """For each group."""
+    entries: list[Entry]
+
+    @property
+    def cycles(self) -> int:
+        return sum(layer.cycles for layer in self.layers)
 
     @property
     def ddr_bytes(self) -> int:
@@ -115,4 +120,4 @@ def breakdown(plan: Plan) -> Breakdown:
         last = playback.cycles if group is plan.groups[-1] else last
         layers += _group_costs(plan.network, number, group, last - before, by_layer)
         before = last
-    return Breakdown(tuple(layers), tuple(spans), tuple(group.usage.words for group in plan.groups))
+    return Breakdown(tuple(layers), tuple(spans), tuple(group.usage.words for group in plan.groups), entries)

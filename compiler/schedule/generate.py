@@ -21,9 +21,12 @@ from accelc.hw.layout import tensor_bytes
 from accelc.hw.registers import Unit
 
 
+def tables_of(graph: QuantizedGraph) -> dict[str, bytes]:
+    return {name: stage.table.tobytes() for name, stage in graph.stages.items() if stage.table is not None}
+
+
 def generate_program(graph: QuantizedGraph, plan: Plan) -> Program:
-    tables = {name: stage.table.tobytes() for name, stage in graph.stages.items() if stage.table is not None}
-    entries = unroll(plan.network, plan.groups, tables.get)
+    entries = unroll(plan.network, plan.groups, tables_of(graph).get)
     lowering = Lowering(graph, plan.network.architecture)
     lowered = [lowering.lower(entry) for entry in entries]
     waits = _needed_waits(entries)

@@ -2,7 +2,7 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +12,7 @@ from accelc.compiler.schedule.groups import Group
 from accelc.compiler.schedule.network import Engines, Kernels, Network
 from accelc.compiler.schedule.playback import play
 from accelc.compiler.schedule.search import search, unroll
-from accelc.golden.graph import Activation, Graph, Layer
+from accelc.golden.graph import Graph, Layer
 from accelc.hw.architecture import Architecture
 from accelc.hw.isa.array import shortest_pass
 from accelc.hw.registers import Unit
@@ -25,7 +25,7 @@ class Plan:
     network: Network
     groups: tuple[Group, ...]
     estimated_cycles: int
-    tables: Mapping[str, Activation] = field(default_factory=dict)
+    tables: Mapping[str, Hashable] = field(default_factory=dict)
     """Before quantizing, layers with the same function are expected to share a table."""
 
     @property

@@ -291,3 +291,11 @@ def test_steep_activations_are_accurate(activation, low, high):
     quantized = quantize(graph, samples(graph, sketch.rng, 4))
     assert_legal(quantized)
     assert sqnr(graph, quantized, samples(graph, sketch.rng, 1)[0])[name] > 55
+
+
+def test_a_softmax_that_calibration_saw_flat_can_peak():
+    sketch = Sketch(np.random.default_rng(0), (200, 1, 16))
+    graph, rng = sketch.graph(sketch.softmax("x")), sketch.rng
+    flat = [{"x": rng.uniform(7, 8, (200, 1, 16))} for _ in range(4)]
+    peaked = {"x": 8 * np.eye(200, 16)[:, None] - 1}
+    assert sqnr(graph, quantize(graph, flat), peaked)[graph.outputs[0]] > 35

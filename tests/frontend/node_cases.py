@@ -19,8 +19,8 @@ from accelc.errors import InputError
 OUTCOMES = ("accelerator", "CPU", "refused")
 # These also run with every input left as an input.
 VARIADIC = ("Add", "Sub", "Mul", "Sum", "Max", "Min", "Concat", "Div", "MatMul", "Gemm", "Einsum")
-# Steps of 1 on top of 10,000, and the reciprocal of a zero norm among others.
-TOO_COARSE = ("test_softmax_large_number", "test_logsoftmax_large_number", "test_l2normalization_axis_0")
+# Steps of 1 on top of 10,000.
+TOO_COARSE = ("test_softmax_large_number", "test_logsoftmax_large_number")
 
 
 @cache

@@ -14,6 +14,7 @@ from accelc.compiler.frontend.operators.reduction import reduce_axes, reduces_in
 from accelc.compiler.frontend.placement import in_channels, settle
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.values import Value
+from accelc.golden.activations import SOFTMAX_TERM
 from accelc.golden.graph import Activation
 
 # A vector of zeros stays zero, as in onnxruntime.
@@ -37,7 +38,7 @@ def softmax(builder: Builder, x: Value, axes: Sequence[int], logarithm: bool = F
     source, scale = builder.unscaled(x.tensor) if x.is_whole else (x.tensor, 1)
     x = multiply(builder, lined_up(builder, x.over(source), axes), np.array(scale))
     lowered = add(builder, x, reduce_axes(builder, x, axes, "max"), -1)
-    terms = apply(builder, lowered, Activation("exp"))
+    terms = apply(builder, lowered, SOFTMAX_TERM)
     total = reduce_axes(builder, terms, axes, "sum")
     if logarithm:
         return add(builder, lowered, apply(builder, total, Activation("log")), -1)

@@ -1,0 +1,1 @@
+"""Self-contained HTML reports of a compile, an estimate and a sweep."""
