@@ -12,7 +12,9 @@ from accelc.compiler.files import replacing, write_text
 from accelc.errors import AccelcError, CheckFailed
 from accelc.models.export import export_model
 
-NETWORKS = {"ecsmv3-yolo": 0.8, "yolov3-tiny": None, "resnet18": None, "mobilenetv2": None}
+NETWORKS: dict[str, float | None] = {"ecsmv3-yolo": 0.8} | dict.fromkeys(
+    ("yolov3-tiny", "resnet18", "mobilenetv2", "yolo11n", "siri-yolo", "ga-yolo11", "msam-yolov5", "kpa-vit")
+)
 """With the share of channels to keep, which gives ECSMv3-YOLO its published size."""
 COMPARED_ENGINES = ("ecsmv3-yolo", "yolov3-tiny")
 
@@ -31,7 +33,7 @@ def _standard_runs(output: Path) -> list[tuple[Path, str]]:
     "--engines", multiple=True, default=["auto"], help="For the given models; repeat it to compare."
 )
 def main(arguments: tuple[str, ...], board: str, output: Path, engines: tuple[str, ...]) -> None:
-    """Run the given ONNX files on the RTL, or else accelc's own four networks."""
+    """Run the given ONNX files on the RTL, or else accelc's own networks."""
     count = next(
         (place for place, argument in enumerate(arguments) if argument.startswith("-")), len(arguments)
     )

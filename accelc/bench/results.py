@@ -20,6 +20,7 @@ COLOURS = {
     "winograd": "tab:green",
     "depthwise winograd": "tab:orange",
     "vector": "tab:red",
+    "product": "tab:purple",
 }
 
 
@@ -36,6 +37,7 @@ def _latency_row(result: Measurement) -> dict[str, str]:
         "GOP": f"{result.gop:.3g}",
         "Cycles": f"{run.cycles:,}",
         "ms": f"{run.latency_ms:.2f}",
+        "Estimate": f"{run.build.estimated_cycles / run.cycles - 1:+.1%}",
         "GOP/s": f"{result.gop / run.latency_ms * 1e3:.1f}",
         "Array busy": f"{run.frame.busy[Unit.ARRAY] / run.cycles:.0%}",
         "DDR MB": f"{(run.frame.read_bytes + run.frame.written_bytes) / 1e6:.1f}",
@@ -83,5 +85,5 @@ def plot_layers(results: Sequence[Measurement], path: Path) -> None:
         axes.locator_params("x", integer=True)
         axes.set(ylabel="thousand cycles", xlim=(-1, len(layers)))
     axes.set_xlabel("layer, in running order")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False)
     figure.savefig(path, format="png", dpi=100)

@@ -220,20 +220,15 @@ def choose_ranges(
             np.maximum.at(values[1], moved.targets, values[1, moved.sources])
         elif isinstance(op, Layer):
             possible = _possible(op, [Interval(*values[:, channels[source]]) for source in op.sources])
-            expected = _expected(statistics[op.name], headroom)
+            # A product's channels are often tokens, of which any can be the loudest.
+            seen = statistics[op.name].pooled() if isinstance(op, MatMul) else statistics[op.name]
             # A softmax that calibration saw flat can peak.
             in_softmax = op.sources[0] in exponentials
-            if isinstance(op, MatMul):
-                # Its channels are often tokens, of which any can be the loudest.
-                expected = Interval(
-                    *(np.full(len(own), end) for end in (expected.low.min(), expected.high.max()))
-                )
-            elif isinstance(op, Multiply) and in_softmax:
-                expected = possible
-            sums[op.name] = Interval(*np.clip(expected, *possible))
+            expected = possible if in_softmax and isinstance(op, Multiply) else _expected(seen, headroom)
+            sums[op.name] = Interval(*np.clip(np.array(expected), *possible))
             margin = WIDEST_SPAN if in_softmax else STEEP_MARGIN * headroom
             values[:, own] = (
-                _steep_results(op, possible, statistics[op.name], margin)
+                _steep_results(op, possible, seen, margin)
                 if op.activation.name in STEEP
                 else _through(op.activation, sums[op.name])
             )

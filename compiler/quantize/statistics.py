@@ -33,6 +33,12 @@ class Statistics(NamedTuple):
     peak: float
     """The largest size of a steep activation's result."""
 
+    def pooled(self) -> "Statistics":
+        """As of one channel that holds all the values."""
+        lows, highs, means = self.lows.min(axis=1), self.highs.max(axis=1), self.means.mean(axis=1)
+        pixels = self.pixels * self.lows.shape[1]
+        return Statistics(lows[:, None], highs[:, None], means[:, None], pixels, self.peak)
+
 
 def _measure_one(graph: Graph, sample: Mapping[str, Array]) -> dict[str, Array]:
     """For each input and layer, [4, channels]: the lowest value, the highest, the total and the peak."""
