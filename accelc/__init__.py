@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from accelc.errors import AccelcError, CheckFailed, InputError
 
 if TYPE_CHECKING:
+    from accelc.boards.driver.self_test import self_test as selftest
     from accelc.compiler.build import load_build
     from accelc.compiler.inputs.options import image_options
     from accelc.compiling import compile_model as compile
@@ -36,6 +37,7 @@ __all__ = [
     "normalize",
     "prune",
     "run",
+    "selftest",
     "sweep",
     "synth",
     "train",
@@ -53,6 +55,7 @@ _HOMES = {
     "normalize": ("training", "normalize"),
     "prune": ("training", "prune"),
     "run": ("running", "run"),
+    "selftest": ("boards.driver.self_test", "self_test"),
     "sweep": ("sweeping", "sweep"),
     "synth": ("synthesizing", "synth"),
     "train": ("training", "train"),

@@ -36,6 +36,10 @@ for training_command in TRAINING_COMMANDS:
     main.add_command(training_command)
 main.add_command(estimate)
 main.add_command(monitor)
+
+bitstream_option = click.option(
+    "--bitstream", type=PATH, help="For a board.  [default: BUILD/vivado/accelc.bit]"
+)
 main.add_command(sweep)
 
 
@@ -60,7 +64,8 @@ def compile_command(**arguments: Any) -> Result:
 @main.command()
 @click.argument("build", type=PATH)
 @click.argument("inputs", type=PATH, metavar="INPUT")
-@click.option("--backend", default="golden", show_default=True, metavar="golden|rtl|cocotb")
+@click.option("--backend", default="golden", show_default=True, metavar="golden|rtl|cocotb|board")
+@bitstream_option
 @click.option("-o", "--output", type=PATH, help="An .npz for the model's outputs.")
 @click.option("--confidence", type=click.FloatRange(0, 1), default=0.25, show_default=True, help="Of a box.")
 @click.option(
@@ -85,6 +90,15 @@ def run(**arguments: Any) -> Result:
 def verify(**arguments: Any) -> Result:
     """Check BUILD's RTL against golden, and measure its latency."""
     return accelc.verify(**arguments)
+
+
+@main.command()
+@click.argument("build", type=PATH)
+@bitstream_option
+@reports
+def selftest(**arguments: Any) -> Result:
+    """On a board, check the registers, DDR, and a frame that BUILD stores."""
+    return accelc.selftest(**arguments)
 
 
 @main.command()

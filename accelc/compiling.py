@@ -18,6 +18,7 @@ from accelc.compiler.reports.network_page import network_report
 from accelc.compiler.schedule.generate import tables_of
 from accelc.compiler.schedule.network import Engines
 from accelc.core_cache import core_verilog, preparing
+from accelc.deploying import deploy
 from accelc.errors import CheckFailed
 
 PathLike = str | os.PathLike[str]
@@ -59,6 +60,7 @@ def compile_model(
         for number, (part, program) in enumerate(zip(job.parts, job.programs, strict=True), 1)
     )
     build = Build(folder, target, parts, job.options, job.input_ranges)
+    deployment = deploy(build, [part.last_frame for part in job.parts])
     report = CompileReport(
         model=path.name,
         build=build,
@@ -70,8 +72,9 @@ def compile_model(
         accuracy=job.accuracy,
         reference=job.reference,
         stage_seconds=seconds,
+        board_limits=deployment.limits,
     )
-    write_build(build, job.verilog, job.float_graphs, report.facts(), _page(job, report))
+    write_build(build, job.verilog, job.float_graphs, report.facts(), _page(job, report), deployment.files)
     return report
 
 

@@ -12,10 +12,6 @@ from accelc.golden.graph import Array
 from accelc.hw.layout import pack_tensor, unpack_tensor
 from accelc.sim.frame import FrameResult, simulate
 
-# The simulator itself notices a core that stands still. This limit is for one that runs in circles.
-CYCLE_LIMIT_FACTOR = 8
-CYCLE_LIMIT_FLOOR = 200_000
-
 
 def memory_image(program: Program, words: Mapping[str, Array]) -> bytes:
     """Whatever the program is not given holds garbage, as DDR would."""
@@ -38,14 +34,13 @@ def run_frame(
     waveform: Path | None = None,
     trace: bool = False,
 ) -> FrameResult:
-    expected = part.program.estimated_cycles
     return simulate(
         build.verilog,
         memory_image(part.program, words),
         build.board,
         backend=backend,
-        cycle_limit=CYCLE_LIMIT_FACTOR * expected + CYCLE_LIMIT_FLOOR,
-        expected_cycles=expected,
+        cycle_limit=part.cycle_limit,
+        expected_cycles=part.program.estimated_cycles,
         waveform=waveform,
         trace=trace,
         writable=writable_bytes(part.program, part.graph),

@@ -2,26 +2,32 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tqdm import tqdm
 
-from accelc.compiler.build import Build, BuiltPart, load_build
 from accelc.compiler.chain import Computed, run_chain
 from accelc.compiler.files import replacing, write_npz
 from accelc.compiler.inputs.options import CHOICES, ImageOptions
 from accelc.compiler.inputs.samples import Sample, Source, as_path, stream_samples
-from accelc.compiler.listings import printable
+from accelc.compiler.text import printable
 from accelc.errors import InputError
 from accelc.golden.graph import Array
 from accelc.models.decoders import class_name, class_scores, detect
 from accelc.models.drawing import annotating
+from accelc.on_board import BoardBuild
+
+# accelc.pyz holds this module, with whatever it imports at the top. So the host's backends load later.
+if TYPE_CHECKING:
+    from accelc.compiler.build import Build, BuiltPart
 
 BACKENDS = ("golden", "rtl", "cocotb")
+"""Those of `run_sample`."""
+RUN_BACKENDS = (*BACKENDS, "board")
 CONFIDENCE = 0.25
 TOP_CLASSES = 5
 LINES_SHOWN = 40
@@ -37,6 +43,8 @@ class RunResult:
     detections: list[dict[str, Any]] | None = None
     classes: list[dict[str, Any]] | None = None
     written: list[Path] = field(default_factory=list)
+    cycles: int | None = None
+    """On a board: the core's own count for the slowest input."""
 
     @property
     def warning(self) -> str | None:
@@ -72,13 +80,15 @@ class RunResult:
         if len(lines) > LINES_SHOWN:
             lines[LINES_SHOWN:] = [f"... and {len(lines) - LINES_SHOWN:,} more, which --json lists"]
         lines.append(f"{self.frames:,} input{'s' * (self.frames != 1)} on {self.backend}: {summary}")
+        if self.cycles:
+            lines.append(f"The slowest took {self.cycles:,} cycles of the core")
         if self.written:
             more = f" and {len(self.written) - 1:,} more" if len(self.written) > 1 else ""
             lines.append(f"Wrote {self.written[-1]}{more}")
         return "\n".join(map(printable, lines))
 
 
-def run_sample(build: Build, sample: Sample, backend: str = "golden") -> tuple[dict[str, Array], int]:
+def run_sample(build: "Build", sample: Sample, backend: str = "golden") -> tuple[dict[str, Array], int]:
     """The model's outputs, and a count of saturations."""
     build.interface.check_range(build.graph, sample)
     if backend == "golden":
@@ -86,11 +96,26 @@ def run_sample(build: Build, sample: Sample, backend: str = "golden") -> tuple[d
 
     from accelc.frames import run_frame, stored_tensors
 
-    def on_core(part: BuiltPart, words: Mapping[str, Array]) -> Computed:
+    def on_core(part: "BuiltPart", words: Mapping[str, Array]) -> Computed:
         frame = run_frame(build, part, words, backend)
         return stored_tensors(part, frame.memory), frame.saturations
 
     return run_chain(build.parts, sample, on_core)
+
+
+class _HostBuild:
+    """The counterpart of BoardBuild."""
+
+    cycles = None
+
+    def __init__(self, folder: Path, backend: str) -> None:
+        from accelc.compiler.build import load_build
+
+        self.build, self.backend = load_build(folder), backend
+        self.interface, self.options = self.build.interface, self.build.options
+
+    def run(self, sample: Sample) -> tuple[dict[str, Array], int]:
+        return run_sample(self.build, sample, self.backend)
 
 
 def _classes(sample: Sample, outputs: dict[str, Array], options: ImageOptions) -> dict[str, Any]:
@@ -118,15 +143,20 @@ def run(
     confidence: float = CONFIDENCE,
     results: str | os.PathLike[str] | None = None,
     keep_outputs: bool = True,
+    bitstream: str | os.PathLike[str] | None = None,
 ) -> RunResult:
     """Runs a build on arrays, an image, a folder or a video.
 
     `output` is an .npz for the model's outputs. `results` is a folder for pictures with their boxes drawn, or
-    for the outputs if there is neither a decoder nor `output`.
+    for the outputs if there is neither a decoder nor `output`. `bitstream` is for the board backend, instead
+    of the build's own.
     """
-    if backend not in BACKENDS:
-        raise InputError(f"the backend {backend!r} is not available: choose from {', '.join(BACKENDS)}")
-    loaded, source = load_build(build), as_path(inputs)
+    if backend not in RUN_BACKENDS:
+        raise InputError(f"the backend {backend!r} is not available: choose from {', '.join(RUN_BACKENDS)}")
+    if bitstream is not None and backend != "board":
+        raise InputError(f"the {backend} backend loads no bitstream: give --backend board, or leave it out")
+    folder, source = Path(build), as_path(inputs)
+    loaded = BoardBuild(folder, bitstream) if backend == "board" else _HostBuild(folder, backend)
     options = (options or ImageOptions()).over(loaded.options)
     samples = stream_samples(inputs, loaded.interface.inputs, options)
     destination = None if output is None else Path(output)
@@ -137,6 +167,8 @@ def run(
 
     result, kept, found = RunResult(backend), [], []
     with ExitStack() as stack:
+        if isinstance(loaded, BoardBuild):
+            stack.enter_context(closing(loaded))
         partial = stack.enter_context(replacing(destination)) if destination else None
         draw = (
             stack.enter_context(annotating(source, Path(results), result.written))
@@ -144,8 +176,8 @@ def run(
             else None
         )
         for sample in tqdm(samples, unit="input", leave=False, delay=2, disable=None):
-            outputs, saturations = run_sample(loaded, sample, backend)
-            result.frames += 1
+            outputs, saturations = loaded.run(sample)
+            result.frames, result.cycles = result.frames + 1, loaded.cycles
             result.saturations += saturations
             if keep_outputs or partial or options.decoder is None:
                 kept.append(outputs)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accelc.boards.ps7 import ps7_settings
 from accelc.boards.resources import Chip, Resources
 from accelc.boards.sizing import largest_architecture, misfit
 from accelc.errors import InputError
@@ -31,6 +32,8 @@ class Board:
     architecture: Architecture
     text: str = field(compare=False, repr=False)
     """The board file, which a build keeps."""
+    ps7: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """Vivado's settings of the processing system, if the file has them."""
 
     @property
     def clock_mhz(self) -> int:
@@ -125,7 +128,9 @@ def _default_architecture(named: str | None, chip: Chip, folder: Path) -> Archit
 
 def parse_board(name: str, text: str, architecture: Architecture | None, folder: Path = Path()) -> Board:
     """`architecture` replaces the default, whose file, relative to `folder`, is then not read."""
-    values = _checked_values(tomllib.loads(text))
+    table = tomllib.loads(text)
+    ps7 = ps7_settings(table.pop("ps7", {}))
+    values = _checked_values(table)
     values.setdefault("chip.lut_memory", int(USUAL_LUT_MEMORY_SHARE * values["chip.lut"]))
     chip = Chip(**{key.removeprefix("chip."): values[key] for key in values if key.startswith("chip.")})
     return Board(
@@ -137,6 +142,7 @@ def parse_board(name: str, text: str, architecture: Architecture | None, folder:
         ddr_mhz=values["ddr.mhz"],
         architecture=architecture or _default_architecture(values.get("architecture"), chip, folder),
         text=text,
+        ps7=ps7,
     )
 
 

@@ -17,6 +17,7 @@ from accelc.compiler.frontend.model import InputPort, OutputPort
 from accelc.compiler.graph_file import load_graph, save_graph
 from accelc.compiler.inputs.options import ImageOptions
 from accelc.compiler.interface import Interface
+from accelc.compiler.json_values import as_tuples
 from accelc.compiler.listings import by_program, describe_schedule
 from accelc.compiler.program import LayerSchedule, Program
 from accelc.errors import InputError
@@ -49,6 +50,13 @@ FILES = (
     HEAD,
     TAIL,
 )
+DEPLOYMENT_FILE = re.compile(
+    r"board\.bin|selftest\.bin|accelc\.pyz|vivado/\w+\.(tcl|v|xdc)|runtime/(\w+\.(c|h|dtsi)|Makefile)"
+)
+"""None of Vivado's results has such a name."""
+
+CYCLE_LIMIT_FACTOR = 8
+CYCLE_LIMIT_FLOOR = 200_000
 
 DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
 
@@ -58,6 +66,11 @@ class BuiltPart(Part):
     program: Program
     number: int
     """From 1, in running order."""
+
+    @property
+    def cycle_limit(self) -> int:
+        """For the core's watchdog."""
+        return min(CYCLE_LIMIT_FACTOR * self.program.estimated_cycles + CYCLE_LIMIT_FLOOR, 2**32 - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,14 +137,17 @@ def check_destination(folder: Path, names: Iterable[str] = FILES) -> list[str]:
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{folder} is a file: name a folder for the build")
     manifest = _own_manifest(folder)
-    listed = () if manifest is None else map(str, manifest.get("files", ()))
+    listed = [] if manifest is None else list(map(str, manifest.get("files", ())))
     own = [MANIFEST] * (manifest is not None)
     own += [name for name in listed if re.sub(r"\.\d+(?=\.\w+$)", "", name) in FILES]
+    own += filter(DEPLOYMENT_FILE.fullmatch, listed)
     for name in (MANIFEST, *names):
-        if os.path.lexists(folder / name) and (name not in own or (folder / name).is_dir()):
-            raise InputError(
-                f"{folder / name} is not part of an accelc build: move it, or name another folder"
-            )
+        path = folder / name
+        if os.path.lexists(path.parent) and not path.parent.is_dir():
+            path = path.parent
+        elif not os.path.lexists(path) or (name in own and not path.is_dir()):
+            continue
+        raise InputError(f"{path} is not part of an accelc build: move it, or name another folder")
     return own
 
 
@@ -192,12 +208,17 @@ def _part_contents(part: BuiltPart) -> dict[str, bytes]:
 
 
 def write_build(
-    build: Build, verilog: str, float_graphs: Sequence[Graph], report: Mapping[str, Any], page: str
+    build: Build,
+    verilog: str,
+    float_graphs: Sequence[Graph],
+    report: Mapping[str, Any],
+    page: str,
+    deployment: Mapping[str, bytes],
 ) -> None:
     """Nothing in the folder changes until every file is written, and other people's files stay."""
     folder = build.folder
     schedule = by_program(describe_schedule(part.graph, part.program) for part in build.parts)
-    contents = {VERILOG: verilog.encode(), SCHEDULE: schedule.encode(), REPORT: page.encode()}
+    contents = {VERILOG: verilog.encode(), SCHEDULE: schedule.encode(), REPORT: page.encode(), **deployment}
     graphs: dict[str, Graph] = {}
     for part, float_graph in zip(build.parts, float_graphs, strict=True):
         contents |= _part_contents(part)
@@ -210,6 +231,7 @@ def write_build(
         staged = scratch / "build"
         staged.mkdir()
         for name, content in contents.items():
+            (staged / name).parent.mkdir(exist_ok=True)
             (staged / name).write_bytes(content)
         for name, graph in graphs.items():
             save_graph(graph, staged / name)
@@ -222,17 +244,11 @@ def write_build(
         # If the process dies among these renames, the folder reads as unfinished, never as a mixture.
         write_text(folder / MANIFEST, json.dumps(header | {"files": names + previous, "unfinished": True}))
         for name in names:
+            (folder / name).parent.mkdir(exist_ok=True)
             os.replace(staged / name, folder / name)
         for name in set(previous) - {MANIFEST, *names}:
             (folder / name).unlink(missing_ok=True)
         os.replace(staged / MANIFEST, folder / MANIFEST)
-
-
-def _tuples(value: Any) -> Any:
-    """JSON's lists as the tuples that they were."""
-    if isinstance(value, dict):
-        return {name: _tuples(item) for name, item in value.items()}
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
 def _read_part(folder: Path, manifest: dict[str, Any], number: int, entry: dict[str, Any]) -> BuiltPart:
@@ -242,7 +258,7 @@ def _read_part(folder: Path, manifest: dict[str, Any], number: int, entry: dict[
     def if_listed(file: Path) -> bytes | None:
         return file.read_bytes() if file.name in manifest["files"] else None
 
-    schedule = _tuples(json.loads(path(SCHEDULE_DATA).read_bytes()))
+    schedule = as_tuples(json.loads(path(SCHEDULE_DATA).read_bytes()))
     schedule["layers"] = tuple(LayerSchedule(**layer) for layer in schedule["layers"])
     program = Program(path(INSTRUCTIONS).read_bytes(), path(WEIGHTS).read_bytes(), **schedule)
     sizes = entry["memory"]["program_bytes"], entry["memory"]["weights_bytes"]
@@ -288,6 +304,6 @@ def load_build(path: str | os.PathLike[str]) -> Build:
     if manifest.get("unfinished"):
         raise _damaged(folder, "its compile was interrupted")
     try:
-        return _read(folder, _tuples(manifest))
+        return _read(folder, as_tuples(manifest))
     except DAMAGE as error:
         raise _damaged(folder, error) from error

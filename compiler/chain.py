@@ -1,7 +1,7 @@
 """Runs a model's programs in turn, with the CPU's work between them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from accelc.compiler.inputs.samples import Sample
@@ -17,6 +17,8 @@ class Part:
 
     interface: Interface
     graph: QuantizedGraph
+    last_frame: dict[str, Array] = field(default_factory=dict, kw_only=True, repr=False)
+    """The input and output words of golden's latest run. The board's self-test gets those of `compile`'s."""
 
     def finish(self, words: Mapping[str, Array], sample: Sample) -> Sample:
         bits = self.graph.fraction_bits
@@ -33,6 +35,7 @@ Computed = tuple[Mapping[str, Array], int]
 
 def on_golden(part: Part, words: Mapping[str, Array]) -> Computed:
     result = evaluate(part.graph, words)
+    part.last_frame.update({name: result.tensors[name] for name in (*part.graph.inputs, *part.graph.outputs)})
     return result.tensors, result.saturations
 
 

@@ -5,13 +5,9 @@ from collections.abc import Iterable, Sequence
 from accelc.compiler.accuracy import LayerAccuracy
 from accelc.compiler.chain import Part
 from accelc.compiler.program import Program
+from accelc.compiler.text import printable
 from accelc.golden.graph import Activation, Array, Graph, Layer, Op, QuantizedGraph, Reduce, Window
 from accelc.golden.widths import WORD_BITS
-
-
-def printable(name: str) -> str:
-    """A name from a user's file, with no line break or terminal control left in it."""
-    return name if name.isprintable() else repr(name)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str | int | float]]) -> str:

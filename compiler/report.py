@@ -3,12 +3,27 @@
 import shlex
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from accelc.compiler.accuracy import Accuracy
 from accelc.compiler.build import REPORT, Build
 from accelc.compiler.host_cost import HostCost, describe_host_costs
-from accelc.compiler.listings import printable
+from accelc.compiler.text import printable
+
+
+class BoardLimits(NamedTuple):
+    operators: dict[str, str]
+    """The CPU operators that the board side cannot run, each with a reason unless it lacks every form."""
+    preprocessing: str | None
+    vivado: str | None
+
+    def lines(self) -> list[str]:
+        operators = self.operators and f"cannot run {describe_operators(self.operators)}"
+        return [printable(line) for line in (operators, self.preprocessing, self.vivado) if line]
+
+
+def describe_operators(reasons: dict[str, str]) -> str:
+    return ", ".join(printable(f"{name} ({why})" if why else name) for name, why in reasons.items())
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,7 @@ class CompileReport:
     accuracy: Accuracy
     reference: str
     stage_seconds: dict[str, float]
+    board_limits: BoardLimits
 
     @property
     def sqnr_db(self) -> float:
@@ -46,6 +62,8 @@ class CompileReport:
             "programs": len(self.build.parts),
             "host_ops": list(self.host_ops),
             "host_reasons": self.host_reasons,
+            "board_unsupported_ops": list(self.board_limits.operators),
+            "board_limits": self.board_limits.lines(),
             "calibration": self.calibration,
             "sqnr_db": self.sqnr_db,
             "sqnr_db_by_output": self.accuracy.outputs,
@@ -91,6 +109,8 @@ class CompileReport:
             ("SQNR", f"{ratios} against {self.reference}; {self.accuracy.saturations:,} saturations"),
             ("latency", self._latency()),
         ]
+        board = self.board_limits.lines() or ["vivado/build.tcl, runtime/ and accelc.pyz; see docs/board.md"]
+        rows += [("on the board" * (place == 0), line) for place, line in enumerate(board)]
         return "\n".join(
             [
                 f"Compiled {printable(self.model)} ({self.gop:.3g} GOP) for {build.board.name} into {folder}",
