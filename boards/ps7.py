@@ -23,7 +23,7 @@ def ps7_settings(table: Any) -> dict[str, str]:
     """By Vivado's name. In the file the prefix is optional, and MIO_16-27_SLEW stands for twelve pins."""
     if not isinstance(table, Mapping):
         raise InputError("ps7 is not a table: write [ps7], and a line for each setting")
-    settings = {}
+    settings: dict[str, str] = {}
     for key, value in table.items():
         found = _NAME.fullmatch(key.upper())
         if found is None or (found[1] and not int(found[1]) <= int(found[2]) < MIO_PINS):

@@ -43,8 +43,8 @@ def _definitions(source: ModuleType | type) -> dict[str, str]:
         if isinstance(statement, ast.ClassDef):
             found[statement.name] = ast.get_docstring(statement) or ""
         elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-            is_text = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
-            found[statement.targets[0].id] = inspect.cleandoc(following.value.value) if is_text else ""
+            text = getattr(following.value, "value", "") if isinstance(following, ast.Expr) else ""
+            found[statement.targets[0].id] = inspect.cleandoc(text)
     return {name: text for name, text in found.items() if not name.startswith("_")}
 
 

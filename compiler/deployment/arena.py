@@ -85,6 +85,8 @@ class Arena:
     def view(self, operand: Operand) -> View:
         if isinstance(operand, View):
             return operand
+        if isinstance(operand, np.ndarray) and not _fits_floats(operand):
+            raise Unsupported(f"it has {operand.dtype} constants that float32 cannot hold")
         values = np.asarray(operand, np.float32)
         view = self.allocate(
             values.shape, operand.dtype.name if isinstance(operand, np.ndarray) else "float32"
@@ -136,6 +138,13 @@ class Arena:
         walks = zip(("target", "first", "second"), views, strides, strict=True)
         fields = {name: {"offset": view.offset, "strides": own} for name, view, own in walks}
         self.steps.append({"operation": operation, "sizes": sizes, **fields})
+
+
+def _fits_floats(values: Array) -> bool:
+    if values.dtype.kind not in "fiub":
+        return False
+    with np.errstate(over="ignore"):
+        return np.array_equal(values.astype(np.float32), values, equal_nan=True)
 
 
 def _merged(axes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:

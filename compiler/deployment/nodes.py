@@ -9,6 +9,8 @@ import onnx
 from accelc.compiler.deployment.arena import Arena, Unsupported, View
 from accelc.golden.graph import Array
 
+STANDARD = ("", "ai.onnx")
+
 Values = dict[str, View]
 
 
@@ -55,7 +57,7 @@ def lower_model(
 ) -> dict[str, str]:
     """Adds the model's outputs to `values`. Returns a reason for each operator that was refused."""
     model = onnx.load_from_string(serialized)
-    opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    opset = max((entry.version for entry in model.opset_import if entry.domain in STANDARD), default=0)
     known: dict[str, View | Array | None] = {"": None}
     for declared in model.graph.input:
         if declared.name in values:
@@ -65,7 +67,7 @@ def lower_model(
     known |= {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     refused: dict[str, str] = {}
     for proto in model.graph.node:
-        if proto.op_type not in rules or proto.domain not in ("", "ai.onnx"):
+        if proto.op_type not in rules or proto.domain not in STANDARD:
             refused.setdefault(proto.op_type, "")
         elif all(name in known for name in proto.input):
             attributes = {item.name: onnx.helper.get_attribute_value(item) for item in proto.attribute}
@@ -77,8 +79,11 @@ def lower_model(
             else:
                 known.update(zip(proto.output, results, strict=False))
     for declared in model.graph.output:
-        if (found := known.get(declared.name)) is not None:
-            values[declared.name] = arena.view(found)
+        try:
+            if (found := known.get(declared.name)) is not None:
+                values[declared.name] = arena.view(found)
+        except Unsupported as reason:
+            refused[f"the output {declared.name!r}"] = str(reason)
     return refused
 
 

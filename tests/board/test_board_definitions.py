@@ -9,6 +9,7 @@ from simulated_board import STRICT, execute, tool
 from accelc.boards.driver.core import REGISTER_BASE, REGISTER_BYTES
 from accelc.boards.generate.reference_pages import COMMAND, reference_pages
 from accelc.boards.image_format import RECORDS
+from accelc.compiler.deployment.image import RULES
 from accelc.deploying import runtime_files
 from accelc.hw.isa.queues import LAYOUTS
 from accelc.hw.registers import STATUS, Fault, Register, Unit
@@ -56,3 +57,14 @@ def test_c_reads_the_headers_as_python_means_them(tmp_path):
 
 def test_the_device_tree_has_the_designs_address():
     assert f"reg = <{REGISTER_BASE:#x} {REGISTER_BYTES:#x}>" in runtime_files()["accelc.dtsi"].decode()
+
+
+def test_the_guide_lists_the_boards_operators():
+    table = (
+        (DOCS / "board.md")
+        .read_text(encoding="utf-8")
+        .partition("| Kind | Operators |")[2]
+        .partition("\n\n")[0]
+    )
+    cells = " ".join(line.split("|")[2] for line in table.strip().splitlines())
+    assert set(re.findall(r"\b[A-Z]\w+", cells)) == set(RULES)
