@@ -80,7 +80,7 @@ def test_fine_tuning_on_class_folders_keeps_each_class(classifier, exported, fol
     before, after = load_detector(classifier.checkpoint), load_checkpoint(tuned.checkpoint)
     assert after.detector.names == ("hole", "tear")
     assert torch.equal(after.detector.module.classify.weight, before.module.classify.weight.flip(0))
-    assert after.notes["data"] == str((folders / "train").resolve())
+    assert b"accelc.ranges" in accelc.export(tuned.checkpoint, tmp_path / "model.onnx").read_bytes()
 
 
 def test_what_a_classifier_refuses(classifier, data, tmp_path):
