@@ -67,7 +67,7 @@ class Channels:
 
     def _tied_classes(self) -> Array:
         """For each channel, the lowest number that a chain of ties leads to."""
-        classes, before = np.arange(self.count), None
+        classes, before = np.arange(self.count), np.empty(0, int)
         while not np.array_equal(classes, before):
             before = classes.copy()
             for one, other in self._ties:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -155,7 +155,7 @@ def sqnr_by_layer(ratios: Sequence[float], ceiling: float) -> Figure:
 def pareto(panels: Mapping[str, Mapping[str, Sequence[Dot]]]) -> Figure:
     """For each resource, the dots of each kind, in the order of drawing. Latency is on the shared axis."""
     figure, row = _axes(3.6, columns=len(panels))
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         "other": {"color": GREY, "s": 8, "alpha": 0.5, "linewidths": 0},
         "front": {"color": BLUE, "s": 12, "linewidths": 0},
         "starting point": {"edgecolors": RED, "facecolors": "none", "s": 90},

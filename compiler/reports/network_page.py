@@ -46,10 +46,10 @@ def _groups(estimate: Estimate) -> Iterator[LayerCost]:
     for program in estimate.programs:
         for _, members in groupby(program.breakdown.layers, lambda layer: layer.group):
             layers = list(members)
-            totals = {
-                key: sum(getattr(each, key) for each in layers) for key in ("cycles", "macs", "ddr_bytes")
-            }
-            yield replace(layers[0], **totals)
+            cycles, macs, ddr_bytes = map(
+                sum, zip(*((x.cycles, x.macs, x.ddr_bytes) for x in layers), strict=True)
+            )
+            yield replace(layers[0], cycles=cycles, macs=macs, ddr_bytes=ddr_bytes)
 
 
 def time_sections(estimate: Estimate) -> list[Section]:

@@ -70,8 +70,12 @@ def _pareto_section(sweep: Sweep) -> Section:
 def _tables(sweep: Sweep) -> Iterator[Section]:
     header = ["architecture", "ms", *(RESOURCE_NAMES[cost] for cost in COSTS)]
     confirmed: list[list[Cell]] = [
-        [point.name, point.board.milliseconds(sum(result.cycles_by_model))]
-        + [*(getattr(result.resources, cost) for cost in COSTS), "; ".join(result.failures) or "passes"]
+        [
+            point.name,
+            point.board.milliseconds(sum(result.cycles_by_model)),
+            *(getattr(result.resources, cost) for cost in COSTS),
+            "; ".join(result.failures) or "passes",
+        ]
         for point in sweep.points
         if (result := point.confirmation)
     ]

@@ -1,5 +1,6 @@
 """How much the vector unit's reads slow the array's, which give way when both want one bank."""
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 
@@ -35,6 +36,7 @@ def array_share(task: Compute, stride: int) -> float:
     op, banks, geometry = kernel.op, kernel.architecture.scratchpad_banks, Geometry.of(kernel.architecture)
     blocks = min(geometry.job_blocks, len(source.blocks if isinstance(op, Reduce) else task.tile.blocks))
     partner, step = source.block_step * (blocks - 1), 1
+    patterns: list[Sequence[int]]
     if isinstance(op, Reduce):
         patterns = [range(0, len(source.blocks) * source.block_step, blocks * source.block_step)]
     elif isinstance(op, Add | Multiply):
