@@ -134,9 +134,11 @@ def main(arguments: Sequence[str]) -> int:
             "warning": getattr(result, "warning", None),
             "error": "; ".join(getattr(result, "failures", ())),
         }
-    except (AccelcError, OSError, MemoryError) as error:
+    except (Exception, KeyboardInterrupt) as error:
+        if os.environ.get("ACCELC_TRACEBACK"):
+            raise
         facts, text, status = {}, "", getattr(error, "exit_status", InputError.exit_status)
-        notes = {"error": str(error) or "out of memory"}
+        notes = {"error": str(error) if isinstance(error, AccelcError) else repr(error)}
     notes = {kind: note for kind, note in notes.items() if note}
     if text := json.dumps(facts | notes) if "--json" in arguments else text:
         print(text)

@@ -91,4 +91,6 @@ sys.modules.update(
 )
 __path__ = [str(SOURCE)]
 buffer = import_module("pynq.buffer")
+# pynq is for NumPy 1. In NumPy 2 every array has a `device` that cannot be set.
+buffer.PynqBuffer.device = None
 allocate, MMIO = buffer.allocate, import_module("pynq.mmio").MMIO
