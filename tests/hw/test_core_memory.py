@@ -60,9 +60,13 @@ def test_transfers_move_about_a_word_a_cycle(frame, unit, instructions, runs, le
     assert cycles_of(frame, unit, queue) <= instructions * runs * length / rate + LATENCY
 
 
-def test_a_transposing_load_moves_a_word_a_cycle(frame):
-    queue = [run(Unit.LOAD, contiguous(SOURCE + 800 * n, 800) | {"transpose": 1}) for n in range(5)]
-    assert cycles_of(frame, Unit.LOAD, queue) <= 800 * len(queue) + LATENCY + BLOCK
+def test_transposing_only_delays_loads_by_one_tile(frame):
+    loads = [contiguous(SOURCE + 800 * n, 800) for n in range(5)]
+    plain, transposing = (
+        cycles_of(frame, Unit.LOAD, [run(Unit.LOAD, load | {"transpose": transpose}) for load in loads])
+        for transpose in (0, 1)
+    )
+    assert transposing == plain + BLOCK
 
 
 def test_weights_arrive_at_a_word_a_cycle(frame):
