@@ -52,7 +52,7 @@ def test_bad_paths_are_refused(build, inputs):
     assert "not an accelc build" in fails("synth", ".")
     assert "is the input" in fails("run", build, inputs, "-o", inputs)
     assert "not a file" in fails("run", build, inputs, "-o", build)
-    assert "not available" in fails("run", build, inputs, "--backend", "board")
+    assert "not available" in fails("run", build, inputs, "--backend", "fpga")
     inputs.write_bytes(inputs.read_bytes()[:300])
     assert "cut short" in fails("run", build, inputs)
 
