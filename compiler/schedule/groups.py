@@ -53,3 +53,7 @@ class Group(NamedTuple):
     def own_stages(self) -> tuple[Stage, ...]:
         """Without the loads, which come first."""
         return self.stages[self.start - self.end :]
+
+    @property
+    def lead(self) -> int:
+        return max([stage.lead for stage in self.stages])

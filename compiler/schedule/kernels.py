@@ -16,8 +16,10 @@ from accelc.hw.architecture import Architecture
 from accelc.hw.layout import blocks_of
 from accelc.hw.registers import Unit
 
-CHUNK_CYCLES = 1000
-"""Instructions are about this long: short enough to hand over early, long enough to hide their fetch."""
+CHUNK_PRODUCTS = 384_000
+"""An instruction lasts about as long as the array takes for these, and at least SHORTEST_CHUNK cycles: short
+enough to hand over early, long enough to hide its fetch."""
+SHORTEST_CHUNK = 1000
 
 Area = tuple[range, range]
 
@@ -96,8 +98,9 @@ class Kernel(ABC):
 
     def _chunk(self, rows: int, columns: int) -> int:
         """Blocks for each instruction, in stripes of this size."""
-        blocks = granule(self.architecture)
-        return blocks * -(-CHUNK_CYCLES // self.works(rows, self.blocks[:blocks], columns)[0].occupancy)
+        blocks, core = granule(self.architecture), self.architecture
+        cycles = max(CHUNK_PRODUCTS // (core.array_inputs * core.array_outputs), SHORTEST_CHUNK)
+        return blocks * -(-cycles // self.works(rows, self.blocks[:blocks], columns)[0].occupancy)
 
     @abstractmethod
     def _work(self, rows: int, blocks: range, columns: int) -> Work: ...

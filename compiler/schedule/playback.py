@@ -38,6 +38,8 @@ CLAIMS = {LOAD: 1.0, WEIGHTS: 2.0, STORE: 2.0}
 
 FETCH_COST = MemoryWalk(0, CHUNK_BYTES // WORD_BYTES - 1).traffic().cost / CHUNK_BYTES
 NEARLY = 1e-6
+INSTANT = 1e-3
+"""In cycles."""
 
 
 class Playback(NamedTuple):
@@ -58,15 +60,21 @@ class Queue:
         self.start, self.left = math.inf, 0.0
         self.speed = self.cost = self.words = self.claim = 0.0
         """Of the current entry: the share of it that a cycle can do, and what all of it takes of DDR."""
+        self._coming = iter(self.entries)
+        self._take_next()
 
-    @property
-    def current(self) -> Entry:
-        return self.entries[len(self.spans)]
+    def _take_next(self) -> None:
+        entry = next(self._coming, None)
+        self.awaited: tuple[Sequence[float], int] = (self.retired if entry else ()), 0
+        """A unit's retirements, and one that the current entry needs. Never met after the last entry."""
+        if entry:
+            self.current = entry
 
     def finish(self, end: float, latency: float) -> None:
         self.spans.append((self.start, end))
         self.retired.append(end + latency)
         self.free, self.start = end, math.inf
+        self._take_next()
 
 
 class Player:
@@ -77,17 +85,22 @@ class Player:
         self.budget = network.ddr_bytes_per_cycle
         self.time = self.buffered = 0.0
         """`buffered` counts the weights that are on the chip ahead of the array."""
-        self.stride = self.reading = 1.0
+        self.stride, self.reading = 1, 1.0
+        """Of the array's current entry. `reading` is the share of its cycles in which it reads."""
         self.vector_start = 0
+        """The first of the vector unit's entries that may not have ended."""
+        self.shares: dict[tuple[object, ...], float] = {}
 
     def _ready(self, queue: Queue, delay: int = 0) -> float:
         """When the current entry can start, if that is known yet."""
-        if len(queue.spans) == len(queue.entries):
+        retired, count = queue.awaited
+        if count >= len(retired):
             return math.inf
         start = queue.free
         for unit, count in queue.current.waits.items():
             retired = self.queues[unit].retired
             if count >= len(retired):
+                queue.awaited = retired, count
                 return math.inf
             start = max(start, retired[count] + delay)
         return start
@@ -142,7 +155,10 @@ class Player:
             if self.time < end:
                 task = vector.entries[self.vector_start].task
                 assert isinstance(task, Compute)
-                return min(1, array_share(task, int(self.stride)) / self.reading), end
+                key = task.kernel, task.sources[0], len(task.tile.blocks), self.stride
+                if key not in self.shares:
+                    self.shares[key] = array_share(task, self.stride)
+                return min(1, self.shares[key] / self.reading), end
             self.vector_start += 1
         return 1, math.inf
 
@@ -192,7 +208,7 @@ class Player:
         self.time, self.buffered = until, self.buffered + filling * (until - time)
         for queue, speed in speeds.items():
             queue.left -= speed * (until - time)
-            if speed and queue.left <= NEARLY * speed * 1000:
+            if speed and queue.left <= speed * INSTANT:
                 queue.left, queue.free = 0, until
                 if queue is not array:
                     queue.finish(until, TRANSFER_LATENCY)

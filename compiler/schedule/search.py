@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby, product
+from operator import sub
 from typing import NamedTuple
 
 from accelc.compiler.schedule.bands import banded_cuts
@@ -25,13 +26,11 @@ from accelc.hw.registers import Unit
 LONGEST_GROUP = 16
 STRIPE_HEIGHTS = (2, 4, 6, 8, 12, 16, 24)
 NARROWEST_STRIP = 48
-TILINGS_TRIED = 4
+TILINGS_TRIED = 2
 """For each run of layers."""
 EFFORT = 12
 """Instructions that run on the timeline, as a multiple of those in one schedule."""
-SETTLING_TICKS = 2
-OPTIMISM = 0.97
-"""A group is given up when its first steps, continued at this share of their time, already lose."""
+SAMPLED_TICKS = 4
 LENT_SHARES = (0.4, 1, 2.5)
 GROUP_START = 300
 INSTRUCTION_COST = 6
@@ -182,21 +181,36 @@ class Schedule(NamedTuple):
     groups: tuple[Group, ...]
     timeline: Timeline
     next_address: int
+    skipped: float = 0
+    """The time of the steps that did not run on the timeline."""
 
-    def followed_by(self, group: Group, deadline: float = math.inf) -> "Schedule | None":
-        """None as soon as it is plain that the group will end after `deadline`."""
-        timeline, usage = self.timeline.branch(), group.usage
-        if max(timeline.free[Unit.ARRAY] + usage.array, timeline.free[Unit.VECTOR] + usage.vector) > deadline:
+    @property
+    def end(self) -> float:
+        return self.timeline.end + self.skipped
+
+    def followed_by(self, group: Group, deadline: float) -> "Schedule | None":
+        """Runs a few steps, and takes the rest to keep their pace. None if it ends after `deadline`."""
+        free, usage, lead = self.timeline.free, group.usage, group.lead
+        if self.skipped + max(free[Unit.ARRAY] + usage.array, free[Unit.VECTOR] + usage.vector) > deadline:
             return None
-        unrolling, ends = Unrolling(timeline.network, group, self.next_address), []
+        steps = lead + SAMPLED_TICKS + 1
+        steps = steps if group.steps > steps + SAMPLED_TICKS // 2 else group.steps
+        timeline = self.timeline.branch()
+        unrolling, marks = Unrolling(timeline.network, group, self.next_address, steps), []
         for tick in unrolling.ticks:
             timeline.run(unrolling.tasks(tick))
-            ends.append(timeline.end)
-            full_ticks_left = group.steps - 1 - tick - unrolling.lead
-            period = (ends[-1] - ends[-1 - tick]) / tick if tick >= SETTLING_TICKS else 0
-            if ends[-1] + OPTIMISM * period * max(full_ticks_left, 0) > deadline:
+            if (end := timeline.end) + self.skipped > deadline:
                 return None
-        return Schedule((*self.groups, group), timeline, unrolling.end_address)
+            if 0 <= tick <= SAMPLED_TICKS:
+                marks.append((end, timeline.worked))
+        skipped = self.skipped
+        if steps < group.steps:
+            time, worked = map(sub, marks[-1], marks[0])
+            # Stripes differ by a row, so work is a better measure of what is left than steps are.
+            left = usage.array + usage.vector - (timeline.worked - self.timeline.worked)
+            skipped += time * (left / worked if worked else (group.steps - steps) / SAMPLED_TICKS)
+        schedule = Schedule((*self.groups, group), timeline, unrolling.end_address, skipped)
+        return schedule if schedule.end <= deadline else None
 
 
 def search(
@@ -208,9 +222,9 @@ def search(
         _shortlist(Candidates(network, extents).found, cuts), lambda each: each.group.end
     ):
         deadline = math.inf
-        for _, group in sorted(ending, key=lambda each: best[each.group.start].timeline.end + each.estimate):
+        for _, group in sorted(ending, key=lambda each: best[each.group.start].end + each.estimate):
             if schedule := best[group.start].followed_by(group, deadline):
-                best[end], deadline = schedule, schedule.timeline.end
+                best[end], deadline = schedule, schedule.end
         best = {cut: earlier for cut, earlier in best.items() if cut >= end - LONGEST_GROUP}
     return best[cuts].groups
 
@@ -222,7 +236,7 @@ def unroll(
     entries: list[Entry] = []
     timeline, address = Timeline(network, table_of, entries), 0
     for group in groups:
-        unrolling = Unrolling(network, group, address)
+        unrolling = Unrolling(network, group, address, group.steps)
         for tick in unrolling.ticks:
             timeline.run(unrolling.tasks(tick))
         address = unrolling.end_address

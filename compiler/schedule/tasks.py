@@ -91,7 +91,9 @@ def loads(network: Network, layer: str, name: str, buffer: Buffer, box: Box) -> 
 
 
 class Unrolling:
-    def __init__(self, network: Network, group: Group, start: int) -> None:
+    def __init__(self, network: Network, group: Group, start: int, steps: int) -> None:
+        """Only the first `steps` steps are unrolled."""
+        self.steps = steps
         self.network, self.group = network, group
         self.by_name = {stage.extent.node.name: stage for stage in group.stages}
         self.first_reader = {
@@ -107,12 +109,11 @@ class Unrolling:
         self.base = dict(zip(stages, addresses[len(stages) :], strict=True))
         self.buffers: dict[tuple[Stage, int], Buffer] = {}
         self.parameter_places: dict[tuple[Stage, int], tuple[Buffer, Box]] = {}
-        self.lead = max(stage.lead for stage in stages)
-        self.ticks = range(-self.lead - 1, group.steps)
+        self.ticks = range(-group.lead - 1, steps)
 
     def tasks(self, tick: int) -> Iterator[Task]:
         """In a tick, each stage does the step that its lead is ahead of it."""
-        stages, steps, (stripes, _, strips, *_) = self.group.stages, self.group.steps, self.group.tiling
+        stages, steps, (stripes, _, strips, *_) = self.group.stages, self.steps, self.group.tiling
         for stage in stages:
             coming = tick + stage.lead + 1
             if stage.extent.parameter_words and 0 <= coming < steps and coming % (stripes * strips) == 0:

@@ -82,6 +82,8 @@ class Timeline:
         self.ledger = DdrLedger(network.ddr_bytes_per_cycle)
         self.tables = {DRAIN: Table(), VECTOR: Table()}
         self.vector_winograd = False
+        self.worked = 0
+        """Cycles of both engines so far."""
         self.free = [0.0] * len(Unit)
         self.retired: list[list[float]] = [[0.0] for _ in Unit]
 
@@ -176,6 +178,7 @@ class Timeline:
             hazards.read(unit, number, *parameters, waits)
         hazards.write(writer, number, destination, tile, write_waits)
         work = kernel.work(len(tile.rows), tile.blocks, len(tile.columns))
+        self.worked += work.occupancy
         if unit is ARRAY:
             self._run_array(task, work, waits, write_waits)
         else:
