@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from accelc.errors import CheckFailed
-from accelc.regress.cases import QUICK
+from accelc.regress.cases import CASES_OF_AN_ARCHITECTURE, QUICK
 from accelc.regress.mutations import MUTATIONS
 from accelc.regress.sources import copy_source
 from accelc.sim.tools import find_verilator
@@ -17,16 +17,17 @@ from accelc.sim.tools import find_verilator
 LONGEST_REASON = 150
 
 
-def _first_failure(folder: Path) -> str | None:
+def _first_failure(folder: Path, changes_rtl: bool = False) -> str | None:
     """Only a failed check counts: a mutant that crashes has tested nothing."""
-    environment = os.environ | {
-        "PYTHONPATH": str(folder),
-        "PYTHONDONTWRITEBYTECODE": "1",
-        # The user's cache is never emptied, so the mutants' simulators stay out of it.
-        "ACCELC_CACHE": str(folder / "cache"),
-        "PATH": os.pathsep.join([str(find_verilator().path.parent), *os.get_exec_path()]),
-    }
-    command = [sys.executable, "-P", "-m", "accelc.regress", "replay", "--unoptimized", *map(str, QUICK)]
+    environment = os.environ | {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
+    # The smallest architecture goes first, since its simulator is the quickest to build.
+    cases = sorted(QUICK, key=lambda case: case < CASES_OF_AN_ARCHITECTURE)
+    command = [sys.executable, "-P", "-m", "accelc.regress", "replay", *map(str, cases)]
+    if changes_rtl:
+        command.append("--unoptimized")
+        # The user's cache is never emptied, so these simulators stay out of it.
+        environment["ACCELC_CACHE"] = str(folder / "cache")
+        environment["PATH"] = os.pathsep.join([str(find_verilator().path.parent), *os.get_exec_path()])
     process = subprocess.run(command, env=environment, capture_output=True, text=True)
     if process.returncode == 0:
         return None
@@ -48,5 +49,5 @@ def try_mutations(names: Sequence[str]) -> Iterator[tuple[str, str | None]]:
             file = package / MUTATIONS[name].path
             original = file.read_text(encoding="utf-8")
             file.write_text(MUTATIONS[name].applied_to(original), encoding="utf-8")
-            yield name, _first_failure(folder)
+            yield name, _first_failure(folder, MUTATIONS[name].path.startswith("hw/"))
             file.write_text(original, encoding="utf-8")
