@@ -55,6 +55,8 @@ class Respeller(Rewriter):
     def replace(self, node: Node) -> bool:
         if node.op_type in ("ImageScaler", "Affine"):
             return self.scale_and_shift(node)
+        if node.op_type == "SequenceAt":
+            return self.slice_of_split(node)
         return node.op_type in ("Gemm", "MatMul") and self.split_product(node)
 
     def scale_and_shift(self, node: Node) -> bool:
@@ -65,6 +67,35 @@ class Respeller(Rewriter):
         offsets = np.array(node.attributes.get(shift, 0))
         scaled = self.emit("Mul", [node.inputs[0], np.array(node.attributes.get(scale, 1))])
         self.emit("Add", [scaled, offsets[:, None, None] if offsets.ndim else offsets], node.outputs[0])
+        return True
+
+    def slice_of_split(self, node: Node) -> bool:
+        """torch's exporter spells `split`, `chunk` and `unbind` through a sequence, unless it optimizes."""
+        source, (sequence, position) = self.source, node.inputs
+        split = source.producers.get(sequence)
+        if not split or split.op_type != "SplitToSequence" or position not in source.constants:
+            return False
+        whole, *given = filter(None, split.inputs)
+        if whole not in source.shapes or not source.constants.keys() >= {*given}:
+            return False
+        shape, axis = source.shapes[whole], split.attributes.get("axis", 0)
+        lengths, index = (
+            source.constants[given[0]] if given else np.array(1),
+            source.constants[position].item(),
+        )
+        if not -len(shape) <= axis < len(shape) or lengths.min(initial=1) < 1:
+            return False
+        starts = np.cumsum([0, *lengths[:-1]]) if lengths.ndim else np.arange(0, shape[axis], lengths)
+        if not -len(starts) <= index < len(starts):
+            return False
+        limits = [self.fresh() for _ in range(4)]
+        bounds = starts[index], [*starts[1:], shape[axis]][index], axis
+        for name, value in zip(limits, (*([bound] for bound in bounds), np.delete(shape, axis)), strict=True):
+            self.define(name, np.array(value, np.int64))
+        if given or split.attributes.get("keepdims", 1):
+            self.emit("Slice", [whole, *limits[:3]], node.outputs[0])
+        else:
+            self.emit("Reshape", [self.emit("Slice", [whole, *limits[:3]]), limits[3]], node.outputs[0])
         return True
 
     def joined_parts(self, name: str) -> Sequence[str]:

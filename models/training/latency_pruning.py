@@ -20,7 +20,6 @@ from accelc.compiler.schedule.plan import plan_schedule
 from accelc.compiler.schedule.vector_kernels import TILE_CYCLES
 from accelc.errors import InputError
 from accelc.golden.widths import BLOCK
-from accelc.hw.architecture import ARRAY_INPUTS
 from accelc.models.training.coupling import NORM_AXES, Coupling, Kept, Layer, trace
 from accelc.models.training.data import Split
 from accelc.models.training.detector import Detector
@@ -80,7 +79,9 @@ class Order:
             for layer in coupling.readers
         }
         self.array_cycles = cache(lambda *sizes: direct_work(board.architecture, *sizes).cycles)
-        self.longest_cut = math.lcm(board.architecture.array_outputs, ARRAY_INPUTS) // BLOCK
+        self.longest_cut = (
+            math.lcm(board.architecture.array_outputs, board.architecture.array_inputs) // BLOCK
+        )
         self.losses = {
             group: [float(block.sum()) for block in values.sort(descending=True).values.split(BLOCK)]
             for group, values in scores.items()

@@ -296,3 +296,16 @@ def test_coordinate_attention_turns_a_row_into_a_column(path):
     checked(
         net.save(path, net.op("Mul", net.op("Mul", x, rows), net.op("Transpose", columns, perm=[0, 1, 3, 2])))
     )
+
+
+@pytest.mark.parametrize(("split", "keepdims"), [([10], 1), ([[8, 8, 8]], 0), ([], 1), ([], 0)])
+def test_parts_of_a_split_sequence_stay_on_the_accelerator(path, split, keepdims):
+    net = Net()
+    parts = net.op(
+        "SplitToSequence", net.conv(net.input(1, 24, 4, 6), 24), *split, axis=-3, keepdims=keepdims
+    )
+    first, last = (net.op("Reshape", net.op("SequenceAt", parts, index), [1, -1, 4, 6]) for index in (0, -1))
+    joined = net.op("Concat", last, first, axis=1)
+    channels = {10: 14, 24: 16, 0: 2}[int(np.sum(split))]
+    model = checked(net.save(path, net.op("Conv", joined, net.weights(8, channels, 1, 1))))
+    assert not model.host_ops
