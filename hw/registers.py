@@ -34,13 +34,19 @@ class Register(enum.IntEnum):
     """Byte offsets. Starting a frame clears every counter."""
 
     ID = 0x00
+    """Equal wherever the same programs run."""
     CONTROL = 0x04
+    """Starts a frame, or acknowledges its end."""
     STATUS = 0x08
+    """Whether a frame is running or done, and its fault."""
     INTERRUPT_ENABLE = 0x0C
+    """Bit 0 lets `done` drive `irq`."""
     BASE = 0x10
     """DDR address of the build's memory image, a multiple of 4096."""
     CYCLES = 0x14
+    """Of the last frame."""
     SATURATIONS = 0x18
+    """Outputs of the last frame that did not fit 16 bits."""
     SIZE = 0x1C
     """Bytes of the memory image, a multiple of 16. It resets to 0, which refuses every burst."""
     CYCLE_LIMIT = 0x20
