@@ -2,7 +2,7 @@
 
 Most of Amaranth's lines run in every cycle, whatever the test does, and so say nothing. Only those with a
 condition count here: an assignment under an `if` or a `case`, and a `?:`, which needs both its arms.
-Resets are left out, and each instance of a module counts for itself.
+Resets and cases on a constant are left out, and each instance of a module counts for itself.
 """
 
 import re
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 _POINT = re.compile(r"^C '(.*)' (\d+)$", re.MULTILINE)
 _RESET = re.compile(r"\bif \((rst|idle)\) begin$")
+_CONSTANT_CASE = re.compile(r"casez \(\d+'h\w+\)$")
 _ASSIGNMENT = re.compile(r" <?= ")
 _MODULE = re.compile(r"module \\?([^\s(]+)")
 DEPTH_SHOWN = 3
@@ -42,7 +43,9 @@ class Coverage:
         self.text = ["", *verilog.splitlines()]
         arms: dict[int, list[bool]] = defaultdict(list)
         for point in points:
-            if not _RESET.search(self.text[point.line]):
+            if not _RESET.search(self.text[point.line]) and not _CONSTANT_CASE.search(
+                self.text[point.line - 1]
+            ):
                 for line in point.lines:
                     if _ASSIGNMENT.search(self.text[line]):
                         arms[line].append(point.name in taken)
