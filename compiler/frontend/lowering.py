@@ -8,10 +8,12 @@ import numpy as np
 from accelc.compiler.frontend.builder import ONE_TAP, Builder, readable
 from accelc.compiler.frontend.curves import find_spellings
 from accelc.compiler.frontend.limits import FLOAT_ARITHMETIC, STATIC_SHAPES, Limit, Unsupported
+from accelc.compiler.frontend.masks import SOFTMAXES, huge_terms, masked_scores
 from accelc.compiler.frontend.model import InputPort
 from accelc.compiler.frontend.operators import OPERATORS
 from accelc.compiler.frontend.operators.activation import apply
 from accelc.compiler.frontend.operators.arithmetic import multiply
+from accelc.compiler.frontend.operators.normalization import CONSTANT_MASK
 from accelc.compiler.frontend.operators.warp import grid_recipe
 from accelc.compiler.frontend.placement import settle
 from accelc.compiler.frontend.registry import Call
@@ -47,6 +49,9 @@ class Lowering:
         """Nodes that only rename values, or that became layers of the kind that fuse."""
         self.spellings = find_spellings(source)
         self.trailing = trailing_nodes(source)
+        softmaxes = (node for node in source.nodes if node.op_type in SOFTMAXES and node.inputs)
+        self.huge_terms = {term for node in softmaxes for term in huge_terms(source, node)}
+        """They go to the CPU with their softmax."""
         self.inputs = () if self.is_later else tuple(map(self.add_input, source.inputs))
         for name in source.inputs if self.is_later else ():
             self.receive(name)
@@ -67,9 +72,11 @@ class Lowering:
         return port
 
     def operands(self, node: Node) -> list[str]:
-        """The values that a node's converter reads. A warp reads theta in place of its grid."""
+        """The values that a node's converter reads: theta for a warp's grid, and scores before their mask."""
         if node in self.spellings:
             return [self.spellings[node].base]
+        if node.op_type == "Softmax" and node.inputs[0] in self.source.producers:
+            return [masked_scores(self.source, node)[0]]
         if node.op_type == "GridSample" and len(node.inputs) == 2:
             names = [node.inputs[0], *grid_recipe(self.source, node.inputs[1])[0]]
             return [name for name in names if name not in self.source.constants]
@@ -120,6 +127,7 @@ class Lowering:
             base, activation, scale = self.spellings[node]
             activated = apply(self.builder, self.values[base], activation)
             return {node.outputs[0]: multiply(self.builder, activated, np.array(scale))}
+        CONSTANT_MASK.require(node not in self.huge_terms)
         KNOWN_OPERATOR.require(node.op_type in OPERATORS)
         operator = OPERATORS[node.op_type]
         used = [name for name in node.outputs if source.readers.get(name) or name in source.outputs]

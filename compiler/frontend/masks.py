@@ -1,4 +1,4 @@
-"""Respells the softmaxes that 16 bits could not hold as they are written."""
+"""Finds softmaxes and their masks in any spelling. 16 bits could not hold them as they are written."""
 
 from collections.abc import Sequence
 
@@ -6,36 +6,81 @@ import numpy as np
 
 from accelc.compiler.frontend.respelling import RESHAPES, Rewriter
 from accelc.compiler.frontend.source import ONE_AXIS_SOFTMAX_OPSET, Node, Source
+from accelc.compiler.frontend.values import without_repeats
 from accelc.golden.graph import Array
 
 MASKED = -1000.0
 """A constant that adds this or less to a score is there to remove it."""
-MASK_DEPTH = 100.0
-"""How far below the lowest other bias such a constant is put instead."""
+SOFTMAXES = ("Softmax", "LogSoftmax")
 ON_SCORES = ("Add", "Sub", "Mul", "Div", "Where", "Cast", "Expand", *RESHAPES)
 MAX_STEPS = 8
 """Of those, between a product and its softmax."""
 
 
-def finite_mask(bias: Array, axes: Sequence[int]) -> Array | None:
-    """The bias without its huge negative values, unless a softmax along these axes would see only those."""
-    masked = bias <= MASKED
-    if masked.all(tuple(axes)).any():
+def as_mask(bias: Array, axes: Sequence[int]) -> Array | None:
+    """The same bias to a softmax along these axes: 0 at its highest, and -inf where it removes a score.
+
+    None if some query has no key left. What that gives depends on float rounding.
+    """
+    highest = bias.max(tuple(axes), keepdims=True)
+    if not ((highest > MASKED) & (highest < np.inf)).all():
         return None
-    return np.where(masked, bias[~masked].min() - MASK_DEPTH, bias)
+    return np.where(bias <= highest + MASKED, -np.inf, bias - highest)
 
 
-def has_huge_terms(source: Source, scores: str) -> bool:
-    """Whether a constant as large as a mask's goes into these scores, which then fit no 16-bit format."""
-    names = {scores}
+def step_mask(source: Source, node: Node) -> Array | None:
+    """What a node adds, if it is a mask. Filling with a huge negative value is as good as adding -inf."""
+    constants = [source.constants[name] for name in node.inputs if name in source.constants]
+    if node.op_type == "Add" and constants[0].min(initial=0) <= MASKED:
+        return constants[0]
+    if node.op_type == "Where" and len(constants) == 2 and constants[1].max(initial=-np.inf) <= MASKED:
+        return np.where(constants[0] == (node.inputs[1] in source.constants), -np.inf, 0)
+    return None
+
+
+def steps_before(source: Source, name: str) -> list[Node]:
+    """The additions, fills and reshapes that lead to a softmax's input, the last first."""
+    steps: list[Node] = []
+    while len(steps) < MAX_STEPS and (node := source.producers.get(name)):
+        variables = source.variables(node)
+        if node.op_type not in ("Add", "Where", *RESHAPES) or len(variables) != 1:
+            break
+        if not source.is_float(variables[0]) or name not in source.shapes:
+            break
+        if np.prod(source.shapes.get(variables[0], 0)) != np.prod(source.shapes[name]):
+            break
+        steps.append(node)
+        name = variables[0]
+    return steps
+
+
+def masked_scores(source: Source, softmax: Node) -> tuple[str, Array | None]:
+    """A Softmax's input before the Add of its mask, and that mask. Or its own input, and None."""
+    name = softmax.inputs[0]
+    for step in steps_before(source, name)[:1] if softmax.op_type == "Softmax" else ():
+        if step.op_type == "Add" and (bias := step_mask(source, step)) is not None:
+            compact = without_repeats(np.broadcast_to(bias, source.shapes[name]))
+            if (mask := as_mask(compact, source.softmax_axes(softmax))) is not None:
+                return source.variables(step)[0], mask
+    return name, None
+
+
+def huge_terms(source: Source, softmax: Node) -> set[Node]:
+    """The nodes that bring a huge constant into a softmax's scores, other than as its mask.
+
+    The scores then fit no 16-bit format.
+    """
+
+    def is_huge(name: str) -> bool:
+        values = source.constants.get(name)
+        return values is not None and source.is_float(name) and np.abs(values).max(initial=0) >= -MASKED
+
+    names, found = {masked_scores(source, softmax)[0]}, set[Node]()
     for _ in range(MAX_STEPS):
-        names = {name for node in source.makers(names) if node.op_type in ON_SCORES for name in node.needs}
-        constants = (
-            source.constants[name] for name in names if name in source.constants and source.is_float(name)
-        )
-        if any(np.abs(values).max(initial=0) >= -MASKED for values in constants):
-            return True
-    return False
+        nodes = [node for node in source.makers(names) if node.op_type in ON_SCORES]
+        found.update(node for node in nodes if any(map(is_huge, node.needs)))
+        names = {name for node in nodes for name in node.needs}
+    return found
 
 
 class SoftmaxRespeller(Rewriter):
@@ -43,7 +88,7 @@ class SoftmaxRespeller(Rewriter):
         if not all(name in self.source.shapes for name in node.needs):
             return False
         if node.op_type == "Softmax":
-            return self.shallow_masks(node)
+            return self.join_masks(node)
         if node.op_type == "Where":
             return self.drop_nan_guard(node)
         return node.op_type in ("Div", "Mul") and len(node.inputs) == 2 and self.join_softmax(node)
@@ -96,64 +141,39 @@ class SoftmaxRespeller(Rewriter):
         self.emit("Transpose", [result], node.outputs[0], perm=np.argsort(order).tolist())
         return True
 
-    def steps_to(self, name: str) -> list[Node]:
-        """The additions, fills and reshapes that lead to a softmax's input, the last first."""
-        source = self.source
-        steps: list[Node] = []
-        while len(steps) < MAX_STEPS and (node := self.maker(name, "Add", "Where", *RESHAPES)):
-            variables = source.variables(node)
-            if len(variables) != 1 or not source.is_float(variables[0]) or name not in source.shapes:
-                break
-            if np.prod(source.shapes.get(variables[0], 0)) != np.prod(source.shapes[name]):
-                break
-            steps.append(node)
-            name = variables[0]
-        return steps
-
-    def bias_of(self, node: Node) -> Array | None:
-        """What a step adds, if it is a mask. Filling with a huge negative value is as good as adding it."""
-        constants = [self.source.constants[name] for name in node.inputs if name in self.source.constants]
-        if node.op_type == "Add" and constants[0].min() <= MASKED:
-            return constants[0]
-        if node.op_type == "Where" and len(constants) == 2 and constants[1].max() <= MASKED:
-            return np.where(constants[0] == (node.inputs[1] in self.source.constants), -np.inf, 0)
-        return None
-
-    def shallow_masks(self, node: Node) -> bool:
+    def join_masks(self, node: Node) -> bool:
+        """All of a softmax's masks as one Add just before it, where `masked_scores` looks."""
         source, scores = self.source, node.inputs[0]
-        shape, steps = source.shapes[scores], self.steps_to(scores)
-        biases = {step: bias for step in steps if (bias := self.bias_of(step)) is not None}
-        if not biases:
+        shape, steps = source.shapes[scores], steps_before(source, scores)
+        biases = {step: bias for step in steps if (bias := step_mask(source, step)) is not None}
+        if not biases or ([*biases] == steps[:1] and steps[0].op_type == "Add"):
             return False
-        axes = source.softmax_axes(node)
-        total = sum(
-            np.broadcast_to(bias, source.shapes[step.outputs[0]]).reshape(shape)
-            for step, bias in biases.items()
-        )
-        if finite_mask(np.asarray(total), axes) is None:
+        total = np.zeros(shape)
+        for step, bias in biases.items():
+            total += np.broadcast_to(bias, source.shapes[step.outputs[0]]).reshape(shape)
+        if (mask := as_mask(without_repeats(total), source.softmax_axes(node))) is None:
             return False
         name = source.variables(steps[-1])[0]
         for step in reversed(steps):
-            if step in biases:
-                name = self.emit(
-                    "Add",
-                    [name, np.asarray(finite_mask(biases[step].ravel(), [0])).reshape(biases[step].shape)],
-                )
-            else:
+            if step not in biases:
                 inputs = [operand if operand in source.constants else name for operand in step.inputs]
                 name = self.emit(step.op_type, inputs, **step.attributes)
-        self.emit("Softmax", [name], node.outputs[0], **node.attributes)
+            elif source.shapes[name] != source.shapes[step.outputs[0]]:
+                name = self.emit("Add", [name, np.zeros((1,) * len(source.shapes[step.outputs[0]]))])
+        self.emit("Softmax", [self.emit("Add", [name, mask])], node.outputs[0], **node.attributes)
         return True
 
     def drop_nan_guard(self, node: Node) -> bool:
         """PyTorch zeroes the NaNs of a query whose keys are all masked. Finite scores give none."""
+        source = self.source
         guard, weights = self.maker(node.inputs[0], "IsNaN"), node.inputs[-1]
-        softmax, fill = self.maker(weights, "Softmax"), self.source.shapes[node.inputs[1]]
+        softmax, fill = self.maker(weights, "Softmax"), source.shapes[node.inputs[1]]
         if not guard or not softmax or guard.inputs[0] != weights or np.prod(fill) > 1:
             return False
-        steps = self.steps_to(softmax.inputs[0])
-        start = self.source.variables(steps[-1])[0] if steps else softmax.inputs[0]
-        if not self.maker(start, "MatMul") or any(self.bias_of(step) is not None for step in steps):
+        scores, _ = masked_scores(source, softmax)
+        steps = steps_before(source, scores)
+        start = source.variables(steps[-1])[0] if steps else scores
+        if not self.maker(start, "MatMul") or any(step_mask(source, step) is not None for step in steps):
             return False
         self.emit("Identity", [weights], node.outputs[0])
         return True

@@ -122,7 +122,43 @@ def test_a_mask_of_any_depth_leaves_the_scores_their_precision(path, spelling, l
     if spelling == "guarded":
         weights = net.op("Where", net.op("IsNaN", weights), 0.0, weights)
     model = accurate(net.save(path, net.op("MatMul", weights, x)))
-    assert [op.values.min() for op in model.graph.ops if isinstance(op, Constant)] == [-100]
+    assert sorted(op.values.min() for op in model.graph.ops if isinstance(op, Constant)) == [-32, 0]
+
+
+KEEP = np.tri(20, dtype=bool)
+CAUSAL = np.where(KEEP, 0, -np.inf)
+GRADED = -100.0 * np.abs(np.subtract.outer(range(20), range(20)))
+MASKINGS = {
+    "added": lambda op, scores: op("Add", CAUSAL, scores),
+    "filled": lambda op, scores: op("Where", ~KEEP, np.float32(-1e9), scores),
+    "before a large bias": lambda op, scores: op("Add", op("Add", scores, CAUSAL), -200.0 * KEEP),
+    "twice, with more axes": lambda op, scores: op(
+        "Reshape", op("Add", op("Add", scores, CAUSAL[None, None]), CAUSAL.T), [1, 20, 20]
+    ),
+    "graded": lambda op, scores: op("Add", scores, GRADED),
+    "shallow": lambda op, scores: op("Add", scores, np.where(KEEP, -999.0, -1001.0)),
+}
+
+
+@pytest.mark.parametrize("masking", MASKINGS)
+def test_a_masked_score_counts_for_nothing_however_high_it_is(path, masking):
+    net = Net()
+    scores = net.op("Mul", tokens(net, 20), 100.0)
+    weights = net.op("Softmax", MASKINGS[masking](net.op, scores))
+    checked(net.save(path, net.op("MatMul", weights, net.weights(20, 8))))
+
+
+def test_causal_attention_with_widely_spread_scores(path):
+    net = Net(opset=23)
+    x = tokens(net)
+    heads = {"q_num_heads": 1, "kv_num_heads": 1}
+    checked(net.save(path, net.op("Attention", x, linear(net, x, 12), x, is_causal=1, scale=100.0, **heads)))
+
+
+def test_a_last_softmax_takes_its_mask_to_the_cpu(path):
+    net = Net()
+    scores = net.op("Mul", tokens(net, 20), 100.0)
+    checked(net.save(path, net.op("Softmax", net.op("Add", scores, CAUSAL))), ("Add", "Softmax"))
 
 
 @pytest.mark.parametrize("low", [-np.inf, -1e9])
@@ -131,6 +167,21 @@ def test_a_mask_that_leaves_a_query_no_key_is_applied_on_the_cpu(path, low):
     mask = np.where(np.tri(20, k=-1), 0, low)
     programs = import_programs(net.save(path, self_attention(net, tokens(net), 2, 8, mask)))
     assert len(programs) == 2 and "Softmax" in programs[1].host_ops
+
+
+@pytest.mark.parametrize("low", [-np.inf, -1e9])
+def test_a_mask_that_is_scaled_with_the_scores_goes_to_the_cpu_with_its_softmax(path, low):
+    net = Net()
+    scores = net.op("Div", net.op("Add", tokens(net), np.where(np.arange(12) < 9, 0, low)), 4.0)
+    programs = import_programs(net.save(path, linear(net, net.op("Softmax", scores), 8)))
+    assert [program.host_ops for program in programs] == [(), ("Add", "Div", "Softmax")]
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_vector_of_zeros_leaves_the_others_their_precision(path, p):
+    net = Net()
+    x = net.op("Relu", net.conv(net.input(1, 3, 6, 6), 2, 3))
+    accurate(net.save(path, net.conv(net.op("LpNormalization", x, axis=1, p=p), 4)), least_db=30)
 
 
 @pytest.mark.parametrize(

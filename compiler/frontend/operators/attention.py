@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from accelc.compiler.frontend.limits import FINITE_CONSTANT, Limit
-from accelc.compiler.frontend.masks import finite_mask
+from accelc.compiler.frontend.masks import as_mask
 from accelc.compiler.frontend.operators.activation import apply
 from accelc.compiler.frontend.operators.arithmetic import add, multiply
 from accelc.compiler.frontend.operators.normalization import softmax
@@ -59,9 +59,8 @@ def attention(
             scores = add(builder, scores, mask)
         else:
             bias = bias + (np.where(mask, 0, -np.inf) if mask.dtype == bool else mask)
-    finite = finite_mask(bias, [-1])
-    if finite is None:
+    if (constant_mask := as_mask(bias, [-1])) is None:
         raise FULL_MASK.refusal()
-    weights = softmax(builder, add(builder, scores, finite), [3]).reshaped((*q.shape[:-1], keys))
+    weights = softmax(builder, scores, [3], constant_mask).reshaped((*q.shape[:-1], keys))
     result = batched_product(builder, weights, v, -1).reshaped((batch, heads, count, v.shape[-1]))
     return (result.transposed(BY_HEAD) if len(call.shape) == 3 else result).reshaped(call.shape)

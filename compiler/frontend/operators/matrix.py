@@ -5,7 +5,7 @@ import numpy as np
 from accelc.compiler.frontend.builder import Builder
 from accelc.compiler.frontend.gather import whole_map
 from accelc.compiler.frontend.limits import zero_weights
-from accelc.compiler.frontend.masks import MAX_STEPS, ON_SCORES
+from accelc.compiler.frontend.masks import MAX_STEPS, ON_SCORES, SOFTMAXES
 from accelc.compiler.frontend.operators.arithmetic import Operand, add, multiply
 from accelc.compiler.frontend.operators.products import batched_product, reshaped, swapped, transposed
 from accelc.compiler.frontend.placement import in_channels, settle, with_new_channels
@@ -55,7 +55,7 @@ def softmax_axis(call: Call) -> int | None:
     source, name = call.source, call.node.outputs[0]
     for _ in range(MAX_STEPS):
         for node in source.readers[name]:
-            if node.op_type in ("Softmax", "LogSoftmax") and source.shapes[name]:
+            if node.op_type in SOFTMAXES and source.shapes[name]:
                 axis = source.softmax_axes(node)[-1] - len(source.shapes[name])
                 return axis if axis >= -len(call.shape) else None
         outputs = [node.outputs[0] for node in source.readers[name] if node.op_type in ON_SCORES]

@@ -7,7 +7,7 @@ import numpy as np
 
 from accelc.compiler.frontend.builder import Builder, power
 from accelc.compiler.frontend.limits import AFTER_LAST_LAYER, Limit
-from accelc.compiler.frontend.masks import MASKED, has_huge_terms
+from accelc.compiler.frontend.masks import MASKED, SOFTMAXES, huge_terms, masked_scores
 from accelc.compiler.frontend.operators.activation import ABSOLUTE, apply
 from accelc.compiler.frontend.operators.arithmetic import add, multiply
 from accelc.compiler.frontend.operators.reduction import reduce_axes, reduces_in_place
@@ -15,11 +15,13 @@ from accelc.compiler.frontend.placement import in_channels, settle
 from accelc.compiler.frontend.registry import Call, converts
 from accelc.compiler.frontend.values import Value
 from accelc.golden.activations import SOFTMAX_TERM
-from accelc.golden.graph import Activation
+from accelc.golden.graph import Activation, Array
 
 # A vector of zeros stays zero, as in onnxruntime.
 SMALLEST_SUM = 1e-24
 UNIT_RANGE = Activation("clip", (0.0, 1.0))
+MASK_DEPTH = 32.0
+"""A term this far below the largest is lost in a float32 sum."""
 
 CONSTANT_MASK = Limit(
     f"a mask of {MASKED:,.0f} or less must be a constant, leave each query a key, and precede a Softmax"
@@ -34,9 +36,23 @@ def lined_up(builder: Builder, x: Value, axes: Sequence[int]) -> Value:
     return x if reduces_in_place(x, axes) else in_channels(builder, x, axes)
 
 
-def softmax(builder: Builder, x: Value, axes: Sequence[int], logarithm: bool = False) -> Value:
+def masked(builder: Builder, x: Value, axes: Sequence[int], mask: Array) -> Value:
+    """Puts the scores at which the mask is -inf just far enough below all others, whatever their range."""
+    kept = np.isfinite(mask)
+    if not kept.all():
+        above_lowest = add(builder, x, reduce_axes(builder, multiply(builder, x, np.array(-1)), axes, "max"))
+        x = multiply(builder, above_lowest, kept)
+    return add(builder, x, np.where(kept, mask, -MASK_DEPTH))
+
+
+def softmax(
+    builder: Builder, x: Value, axes: Sequence[int], mask: Array | None = None, logarithm: bool = False
+) -> Value:
+    """`mask` comes from `as_mask`."""
     source, scale = builder.unscaled(x.tensor) if x.is_whole else (x.tensor, 1)
     x = multiply(builder, lined_up(builder, x.over(source), axes), np.array(scale))
+    if mask is not None and mask.any():
+        x = masked(builder, x, axes, mask)
     lowered = add(builder, x, reduce_axes(builder, x, axes, "max"), -1)
     terms = apply(builder, lowered, SOFTMAX_TERM)
     total = reduce_axes(builder, terms, axes, "sum")
@@ -47,8 +63,7 @@ def softmax(builder: Builder, x: Value, axes: Sequence[int], logarithm: bool = F
 
 
 @converts(
-    "Softmax",
-    "LogSoftmax",
+    *SOFTMAXES,
     becomes="the maximum, an Add with exp as its activation, the reciprocal or logarithm of the sum, "
     "and a Multiply or an Add",
     limits=(CONSTANT_MASK,),
@@ -56,9 +71,10 @@ def softmax(builder: Builder, x: Value, axes: Sequence[int], logarithm: bool = F
 )
 def softmax_node(call: Call) -> Value:
     AFTER_LAST_LAYER.require(not call.builder.is_trailing)
-    CONSTANT_MASK.require(not has_huge_terms(call.source, call.node.inputs[0]))
-    axes = call.source.softmax_axes(call.node)
-    return softmax(call.builder, call.value(), axes, call.node.op_type == "LogSoftmax")
+    CONSTANT_MASK.require(not huge_terms(call.source, call.node))
+    scores, mask = masked_scores(call.source, call.node)
+    x, axes = call.values[scores].reshaped(call.shape), call.source.softmax_axes(call.node)
+    return softmax(call.builder, x, axes, mask, call.node.op_type == "LogSoftmax")
 
 
 def standardize(
@@ -107,14 +123,15 @@ def group_normalization(call: Call, *, epsilon: float = 1e-5, num_groups: int | 
     return add(builder, multiply(builder, x, scale), bias).reshaped(call.shape)
 
 
-@converts("LpNormalization", becomes=f"{SQUARES}, or the like for absolute values", choices={"p": (1, 2)})
+@converts(
+    "LpNormalization", becomes=f"{SQUARES}. If `p` is 1, the squares are of √abs(x)", choices={"p": (1, 2)}
+)
 def lp_normalization(call: Call, *, axis: int = -1, p: int = 2) -> Value:
     builder, axes = call.builder, [axis % len(call.shape)]
     x = lined_up(builder, call.value(), axes)
-    if p == 1:
-        total = reduce_axes(builder, apply(builder, x, ABSOLUTE), axes, "sum")
-    else:
-        total = reduce_axes(builder, x, axes, "squares")
+    # Only after a sum of squares does the quantizer let the inverse of a zero vector's norm saturate.
+    roots = apply(builder, apply(builder, x, ABSOLUTE), power(0.5)) if p == 1 else x
+    total = reduce_axes(builder, roots, axes, "squares")
     return multiply(builder, x, apply(builder, total, power(-1 / p, SMALLEST_SUM)))
 
 
