@@ -40,7 +40,8 @@ typedef struct {
     /* Physically contiguous memory at any address, or NULL. */
     void *(*allocate)(void *context, uint32_t bytes, uint32_t *physical_address);
     void (*release)(void *context, void *buffer);
-    /* The core does not see the CPU's caches. Both return 0 once they have taken effect. */
+    /* The core does not see the CPU's caches. Both return 0 once they have taken effect, barriers included.
+     * `invalidate` gets whole lines of 32 bytes. */
     int (*flush)(void *context, void *start, uint32_t bytes);
     int (*invalidate)(void *context, void *start, uint32_t bytes);
     /* Pauses briefly, or until the core's interrupt, and returns about how many microseconds that took. */

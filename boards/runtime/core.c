@@ -5,6 +5,7 @@
 
 /* Beyond the watchdog's time, which ends any frame unless DDR never answers. */
 #define GRACE_MICROSECONDS 1000000u
+#define CACHE_LINE_BYTES 32u
 #define STATUS_FIELD(status, name) (((status) & ACCELC_STATUS_##name) >> ACCELC_STATUS_##name##_SHIFT)
 
 uint32_t accelc_read_register(const accelc_model *model, uint32_t offset) {
@@ -45,8 +46,12 @@ accelc_result accelc_flush(accelc_model *model, uint32_t offset, uint32_t bytes)
     return accelc_fail(model, ACCELC_FAULT, "the system did not flush its cache: check its permissions");
 }
 
+/* In whole lines, since AMD's BSP before 8.1 can miss the last line of a range. The neighbours lose nothing: every
+ * write to the buffer is flushed before the core starts. */
 accelc_result accelc_invalidate(accelc_model *model, uint32_t offset, uint32_t bytes) {
-    if (!model->platform.invalidate(model->platform.context, model->memory + offset, bytes)) return ACCELC_OK;
+    const uint32_t start = offset & ~(CACHE_LINE_BYTES - 1);
+    const uint32_t end = (offset + bytes + CACHE_LINE_BYTES - 1) & ~(CACHE_LINE_BYTES - 1);
+    if (!model->platform.invalidate(model->platform.context, model->memory + start, end - start)) return ACCELC_OK;
     return accelc_fail(model, ACCELC_FAULT, "the system did not invalidate its cache: check its permissions");
 }
 

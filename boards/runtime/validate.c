@@ -128,7 +128,8 @@ const char *accelc_invalid_table(const accelc_model *model) {
     const accelc_header *header = model->header;
     const accelc_directory *tables = &header->tables;
     if (!tables->text.count || model->text[tables->text.count - 1]) return "text";
-    if (header->memory_bytes > MOST_MEMORY_BYTES || header->self_test.bytes > MOST_MEMORY_BYTES ||
+    if (header->memory_bytes > MOST_MEMORY_BYTES || header->memory_bytes % ACCELC_PAGE_BYTES ||
+        header->self_test.bytes > MOST_MEMORY_BYTES ||
         !header->arena_floats || header->arena_floats > ACCELC_MOST_ARENA_FLOATS || !header->clock_mhz ||
         !tables->inputs.count || !span_within(header->tail, tables->steps))
         return "sizes";

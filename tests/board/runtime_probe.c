@@ -43,9 +43,11 @@ static int flush(void *context, void *start, uint32_t bytes) {
     return simulated ? (int)ask('F', (uint32_t)((uint8_t *)start - buffer), bytes) : 0;
 }
 
+/* It misses a last line that the range does not fill. */
 static int invalidate(void *context, void *start, uint32_t bytes) {
+    const uint32_t offset = (uint32_t)((uint8_t *)start - buffer), end = (offset + bytes) / 32 * 32;
     (void)context;
-    return simulated ? (int)ask('I', (uint32_t)((uint8_t *)start - buffer), bytes) : 0;
+    return simulated && end > offset ? (int)ask('I', offset, end - offset) : 0;
 }
 
 /* Once nothing will happen any more, time passes quickly. */
