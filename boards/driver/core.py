@@ -49,10 +49,11 @@ class Core:
         try:
             self._overlay = self._pynq.Overlay(str(path))
             self._registers = self._pynq.MMIO(REGISTER_BASE, REGISTER_BYTES)
-        except (OSError, RuntimeError, ValueError) as error:
+        # The errors of pynq's parsers have no narrower class in common.
+        except Exception as error:
             raise InputError(
-                f"pynq cannot load {path} ({error}). Run as root, and keep the .hwh beside it. "
-                "vivado/build.tcl makes both; --bitstream names those of another build"
+                f"pynq cannot load {path} ({error}). Run as root, with {path.stem}.hwh beside it and no "
+                f"{path.stem}.xsa. vivado/build.tcl makes the two; --bitstream names those of another build"
             ) from error
 
     def read(self, register: str) -> int:

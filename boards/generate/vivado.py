@@ -42,6 +42,7 @@ def _settings(board: Board) -> str:
     ddr = {f"{PREFIX}UIPARAM_DDR_BUS_WIDTH": f"{board.ddr_bits} Bit"}
     # 533 stands for Vivado's own default of 533.333, which a PLL can give.
     ddr[f"{PREFIX}UIPARAM_DDR_FREQ_MHZ"] = "533.333333" if board.ddr_mhz == 533 else f"{board.ddr_mhz:g}"
+    ddr[f"{PREFIX}DDR_RAM_HIGHADDR"] = f"0x{(board.ddr_mib << 20) - 1:08X}"
     plain: Mapping[str, Any] = {
         "refusal": missing_settings(board) or "",
         "board": board.name,

@@ -1,4 +1,4 @@
-# Makes accelc.bit, accelc.hwh and accelc.xsa beside this file:
+# Makes accelc.bit, accelc.hwh and accelc_platform.xsa beside this file:
 #
 #     vivado -mode batch -source build.tcl
 #     vivado -mode batch -source build.tcl -tclargs clock_mhz=125 jobs=8 work=/scratch
@@ -14,7 +14,13 @@ source [file join $here checks.tcl]
 proc read_options {arguments} {
     global settings
     set options [dict create clock_mhz $settings(clock_mhz) jobs 4 work ""]
-    foreach argument $arguments {
+    while {[llength $arguments]} {
+        set arguments [lassign $arguments argument]
+        # On Windows, Vivado's launcher can split an argument at its "=".
+        if {[dict exists $options $argument]} {
+            set arguments [lassign $arguments value]
+            append argument = $value
+        }
         if {![regexp {^(clock_mhz|jobs|work)=(.+)$} $argument -> name value]} {
             error "\"$argument\" is no option: they are clock_mhz=N, jobs=N and work=FOLDER"
         }
@@ -104,7 +110,8 @@ proc implement {work jobs} {
 proc keep_results {work} {
     global here
     set project [file join $work project]
-    set xsa [file join $work accelc.xsa]
+    # PYNQ cannot load a bitstream that has an XSA of the same name beside it.
+    set xsa [file join $work accelc_platform.xsa]
     write_hw_platform -fixed -include_bit -file $xsa
     # Before 2020.2, generated files lay among the sources.
     set hwh [lindex [glob -directory $project {accelc.{gen,srcs}/sources_1/bd/accelc/hw_handoff/accelc.hwh}] 0]
@@ -127,7 +134,7 @@ proc main {arguments} {
     print_utilization
     check_timing_met $clock_mhz [file join $work timing.txt]
     keep_results $work
-    puts "accelc: wrote accelc.bit, accelc.hwh and accelc.xsa in $here"
+    puts "accelc: wrote accelc.bit, accelc.hwh and accelc_platform.xsa in $here"
 }
 
 if {[catch {main $argv} message]} {

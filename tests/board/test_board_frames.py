@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx_models import Net
 from simulated_board import (
     ARM_GCC,
     CORTEX_A9,
@@ -22,11 +23,12 @@ from simulated_board import (
     tool,
     with_pynq,
 )
-from small_builds import NAMES, copy_for_board, picture, save
+from small_builds import NAMES, compiled, copy_for_board, picture, save
 
 import accelc
 from accelc import models
 from accelc.boards.image_format import IMAGE_FILE, BoardImage
+from accelc.hw.architecture import WORD_BYTES
 from accelc.models.belt_picture import belt_picture
 
 
@@ -112,6 +114,14 @@ def test_the_bare_metal_example_reads_an_sd_card_on_a_cortex_a9(small_detector, 
         for box in accelc.run(small_detector, image).detections
     ]
     assert expected and [line for line in result.stdout.splitlines() if " at " in line] == expected
+
+
+def test_an_output_that_ends_inside_a_cache_line_is_read_whole(tmp_path):
+    net = Net(3)
+    build = compiled(tmp_path, net, [net.conv(net.input(1, 4, 3, 5), 8)])
+    *_, output = BoardImage(build).tables["tensors"]
+    assert (output["offset"] + 3 * 5 * WORD_BYTES) % 32
+    assert not failures(probe(f"selftest={build}", defect="none"))
 
 
 def test_both_run_a_chain_of_programs_with_cpu_operators(small_chain, tmp_path):
@@ -210,6 +220,12 @@ def test_both_refuse_a_program_for_another_architecture(card, tmp_path):
     [(result, _)] = failures(probe(f"open={card}", defect="none"))
     found = on_pynq_board(card, "run", card, save(tmp_path / "a.png", picture(0, 8, 8)), folder=tmp_path)
     assert result == "WRONG_CORE" and found.returncode == 2 and "the core's ID is" in found.stderr
+
+
+def test_the_self_test_names_an_xsa_that_stops_pynq(card):
+    (card / "vivado/accelc.xsa").touch()
+    result = on_pynq_board(card, "selftest", ".", folder=card)
+    assert "bitstream: FAILED" in result.stdout and "no accelc.xsa" in result.stderr
 
 
 def test_a_new_model_runs_on_another_builds_bitstream(small_detector, card, tmp_path):

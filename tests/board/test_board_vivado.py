@@ -3,7 +3,9 @@
 import re
 import shutil
 from dataclasses import replace
+from itertools import groupby
 
+import numpy as np
 import pytest
 from simulated_board import BOARD, HERE, execute, tool
 
@@ -12,9 +14,14 @@ from accelc.boards.generate.top_module import MODULE, top_module
 from accelc.boards.generate.vivado import tcl_word, vivado_files
 from accelc.boards.resource_model import estimate_resources
 from accelc.errors import InputError
-from accelc.sim.tools import find_verilator
+from accelc.hw.registers import Register
+from accelc.hw.rtl.axi import AXI_LITE
+from accelc.hw.rtl.register_file import RegisterFile
+from accelc.hw.verilog import convert
+from accelc.sim.tools import find_verilator, find_yosys
+from accelc.sim.verilator import RESET_CYCLES
 
-RESULTS = {"accelc.bit", "accelc.hwh", "accelc.xsa"}
+RESULTS = {"accelc.bit", "accelc.hwh", "accelc_platform.xsa"}
 # Yosys leaves Verilog to extend operands, gives a case's default before it, and keeps constant comparisons.
 YOSYS_STYLE = ("-Wno-WIDTH", "-Wno-CASEINCOMPLETE", "-Wno-CMPCONST", "-Wno-UNSIGNED")
 AWKWARD = 'my $HOME [exit 7] {a "b\\ é;#'
@@ -75,6 +82,7 @@ def test_each_board_has_its_own_settings(tmp_path, name, settings, ddr_bytes):
     said, _ = vivado(prepared(tmp_path / "build", load_board(name)))
     assert all(f"CONFIG.PCW_{setting}\n" in said for setting in [*settings, "SD0_SD0_IO MIO 40 .. 45"])
     assert f"address core/m0_axi 0x00000000 {ddr_bytes:#010x}" in said
+    assert f"CONFIG.PCW_DDR_RAM_HIGHADDR 0x{ddr_bytes - 1:08X}\n" in said
 
 
 @pytest.mark.parametrize(
@@ -84,6 +92,7 @@ def test_an_mmcm_gives_the_clock_that_the_ps_cannot(tmp_path, mhz, source):
     for said, _ in (
         vivado(prepared(tmp_path / "a", clock_mhz=mhz)),
         vivado(prepared(tmp_path / "b"), f"clock_mhz={mhz}"),
+        vivado(prepared(tmp_path / "c"), "jobs", 2, "clock_mhz", mhz),
     ):
         assert f"net {source} core/aclk" in said
         assert ("net mmcm/locked resets/dcm_locked" in said) == (mhz != 125)
@@ -108,6 +117,7 @@ def test_only_the_ports_in_use_are_connected(tmp_path, count, ports):
         ({"failing": "impl_1"}, [], "implementation failed"),
         ({}, ["clock_mhz=[exit]"], "give a whole number"),
         ({}, ["fast"], "is no option"),
+        ({}, ["jobs"], "is no option"),
         ({}, ["work=a b"], "Vivado cannot work in"),
     ],
 )
@@ -152,6 +162,7 @@ def test_bad_settings_are_refused(old, new, words):
         ("design.tcl", "resets/ext_reset_in", "resets/ext_resetn"),
         ("design.tcl", "PCW_IRQ_F2P_INTR", "PCW_IRQ_F2P"),
         ("design.tcl", " control/aclk", ""),
+        ("design.tcl", "apply_board_preset", "apply_preset"),
         ("design.tcl", "$clock ps7/S_AXI", "ps7/FCLK_CLK0 ps7/S_AXI"),
         ("build.tcl", "-include_bit", "-with_bit"),
         ("accelc_top.v", "[3:0] m0_axi_arlen", "[7:0] m0_axi_arlen"),
@@ -170,16 +181,40 @@ def test_the_verilog_passes_verilators_lint(small_detector):
     )
 
 
+def write_top_module(folder, build, body, **architecture):
+    """Around a core that has the build's pins and nothing but `body`."""
+    core = (build / "accelc_core.v").read_text().partition("endmodule")[0]
+    header, pins = core.partition(");")[0], re.findall(r"^  (?:input|output) .*", core, re.MULTILINE)
+    (folder / "accelc_core.v").write_text(
+        "\n".join(["/* verilator lint_off UNDRIVEN */", header + ");", *pins, body, "endmodule\n"])
+    )
+    (folder / "accelc_top.v").write_text(top_module(replace(BOARD.architecture, **architecture)))
+
+
 @pytest.mark.parametrize("ports", [1, 2, 4])
 def test_the_top_module_joins_every_pin_of_the_core(small_detector, tmp_path, ports):
     """With every warning, but for those that are the point: unused bits and outputs, and power-up values."""
-    core = (small_detector / "accelc_core.v").read_text().partition("endmodule")[0]
-    header, pins = core.partition(");")[0], re.findall(r"^  (?:input|output) .*", core, re.MULTILINE)
-    (tmp_path / "accelc_core.v").write_text(
-        "\n".join(["/* verilator lint_off UNDRIVEN */", header + ");", *pins, "endmodule\n"])
-    )
-    (tmp_path / "accelc_top.v").write_text(top_module(replace(BOARD.architecture, axi_ports=ports)))
+    write_top_module(tmp_path, small_detector, "", axi_ports=ports)
     waived = ("-Wno-UNUSEDSIGNAL", "-Wno-PINCONNECTEMPTY", "-Wno-PROCASSINIT")
     assert "%" not in find_verilator().run(
         ["--lint-only", "-Wall", *waived, "accelc_top.v", "accelc_core.v"], tmp_path
     )
+
+
+def test_any_reset_is_long_enough_and_no_access_is_lost_in_it(small_detector, tmp_path):
+    """A read or a write that is never answered hangs the CPU."""
+    identifier = BOARD.architecture.identifier
+    pins = "".join(f", .axi_{name}(s_axi_{name})" for name in AXI_LITE.members)
+    body = f"registers registers(.clk(clk), .rst(rst){pins}); assign irq = rst;"
+    write_top_module(tmp_path, small_detector, body)
+    (tmp_path / "registers.v").write_text(convert(RegisterFile(identifier), "registers"))
+    shutil.copy(HERE / "reset_bench.v", tmp_path)
+    script = (
+        f"read_verilog -DID_OFFSET={Register.ID:d} reset_bench.v accelc_top.v accelc_core.v registers.v; "
+        "hierarchy -top reset_bench; proc; flatten; opt_clean; sim -clock clk -n 400"
+    )
+    rows = re.findall(r"^cycle((?: +\d+){4})$", find_yosys().run(["-p", script], tmp_path), re.MULTILINE)
+    in_reset, written, read, value = np.array([row.split() for row in rows], np.int64).T
+    resets = [len(list(cycles)) for level, cycles in groupby(in_reset) if level]
+    assert len(resets) == 2 and min(resets) >= RESET_CYCLES and not in_reset[-1]
+    assert written.sum() == 2 and value[read == 1].tolist() == [identifier] * 2

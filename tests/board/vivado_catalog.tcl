@@ -1,7 +1,12 @@
-# The part of Vivado that vivado_stub.tcl knows. The names are from public projects that Vivado has built: PYNQ's
-# overlays, the PYNQ-Z2 preset in AMD's board store, ALINX's AX7Z020 course, and IP wrappers that Vivado generated.
+# The part of Vivado that vivado_stub.tcl knows. Each group names its sources. "Public scripts" are Vivado scripts
+# on GitHub, some written by Vivado's write_bd_tcl; they show that a name is in use, not how Vivado treats it.
 
 # Flags, options that take a value, and how many other arguments there may be.
+#   UG835: assign_bd_address, launch_runs, open_run, wait_on_run, write_hw_platform. As a C# binding quotes it:
+#     add_files, create_bd_cell, create_project, get_clocks, get_timing_paths, make_wrapper.
+#   Xilinx/PYNQ, boards/Pynq-Z2 (base/build_bitstream.tcl, pynqz2.tcl): create_bd_design, current_fileset, get_files,
+#     get_property, get_runs, set_property, update_compile_order, make_wrapper -files, and where the results lie.
+#   Public scripts: the rest, and write_hw_platform -file.
 array set COMMANDS {
     add_files {-norecurse -fileset 1}
     apply_bd_automation {{} {-rule -config} 1}
@@ -36,7 +41,14 @@ array set COMMANDS {
     write_hw_platform {{-fixed -include_bit -force} -file 0}
 }
 
+# What the processing system's automation is told, as in public scripts.
+set AUTOMATION {make_external "FIXED_IO, DDR" apply_board_preset 0 Master Disable Slave Disable}
+
 # Each with a pattern for its values. MIO_n and HPn stand for any number.
+#   PCW_*: boards/TUL/pynq-z2/A.0/preset.xml in Xilinx/XilinxBoardStore, and ps_config.tcl in
+#     alinxalinx/AX7Z020B_2023.1.
+#   PROGRESS: UG835. USED_IN_SYNTHESIS: UG903. BITSTREAM.GENERAL.COMPRESS: UG893. TOP: Xilinx/PYNQ.
+#   Public scripts: the rest.
 set NUMBER {-?[0-9.]+}
 array set PROPERTIES [list \
     clock {PERIOD {}} \
@@ -75,11 +87,13 @@ foreach {pattern names} [list \
     32|64 S_AXI_HPn_DATA_WIDTH \
     {(16|32) Bit} UIPARAM_DDR_BUS_WIDTH \
     .+ UIPARAM_DDR_PARTNO \
+    {0x[0-3][0-9A-F]{7}} DDR_RAM_HIGHADDR \
 ] {
     foreach name $names {dict set PROPERTIES(processing_system7) CONFIG.PCW_$name $pattern}
 }
 
-# A bus has a role, a protocol and a clock pin.
+# A bus has a role, a protocol and a clock pin. The processing system's pins are those of a wrapper that Vivado
+# generated for it. The other pins, the versions and the address segments are from public scripts.
 array set CELLS {
     xilinx.com:ip:processing_system7:5.5 {
         pins {
@@ -111,7 +125,7 @@ foreach port {0 1 2 3} {
     foreach suffix {"" _ACLK} {dict set SWITCHES S_AXI_HP$port$suffix [list CONFIG.PCW_USE_S_AXI_HP$port 1]}
 }
 
-# With the parameters that each may have.
+# With the parameters that each may have: UG994 for the clock, and copies of Vivado's language templates for the rest.
 set INTERFACES {
     xilinx.com:signal:clock:1.0 {ASSOCIATED_BUSIF ASSOCIATED_RESET}
     xilinx.com:signal:reset:1.0 POLARITY
@@ -122,7 +136,7 @@ set INTERFACES {
     }
 }
 
-# Who drives each signal, and its width: those of a 64-bit HP port, and of 4 KiB of registers.
+# Who drives each signal, and its width: those of a 64-bit HP port in that wrapper, and of 4 KiB of registers.
 foreach {protocol driver widths} {
     AXI3 master {
         ARVALID 1 ARID 6 ARADDR 32 ARLEN 4 ARSIZE 3 ARBURST 2 ARLOCK 2 ARCACHE 4 ARPROT 3 ARQOS 4 RREADY 1
@@ -136,7 +150,7 @@ foreach {protocol driver widths} {
     foreach {signal width} $widths {dict set SIGNALS($protocol) $signal [list $driver $width]}
 }
 
-# The report's shape, with figures that stand for nothing.
+# The shape of published 7-series reports, with figures that stand for nothing.
 set UTILIZATION {
 |          Site Type         |  Used | Fixed | Prohibited | Available | Util% |
 | Slice LUTs*                | 11111 |     0 |          0 |     53200 | 20.89 |

@@ -185,7 +185,7 @@ command create_bd_cell {
 
 command apply_bd_automation {
     require {[dict get $o -rule] eq "xilinx.com:bd_rule:[kind_of [lindex $rest 0]]"} "the rule does not suit $rest"
-    require {[dict get $o -config make_external] eq "FIXED_IO, DDR"} "DDR and MIO do not leave the chip"
+    require {[lsort -stride 2 [dict get $o -config]] eq [lsort -stride 2 $::AUTOMATION]} "the rule has no such options"
     dict set design external 1
 }
 

@@ -1,6 +1,6 @@
 """PYNQ's own MMIO, allocate and PynqBuffer, from the source in $PYNQ_SOURCE, on the simulated core.
 
-Overlay needs a real FPGA manager, so here it only checks its arguments against the signature in that source.
+Overlay needs a real FPGA manager, so here it only checks its files, and its arguments against that source.
 """
 
 import ast
@@ -81,6 +81,9 @@ class Overlay:
         assert isinstance(given["bitfile_name"], str) and given["download"]
         if not os.path.isfile(given["bitfile_name"]):
             raise OSError("no such bitstream")
+        # As BitstreamHandler.get_parser does: it then gives the .bit to a parser that refuses it.
+        if Path(given["bitfile_name"]).with_suffix(".xsa").exists():
+            raise Exception(f"{given['bitfile_name']} is not a valid input")
         device.loaded = True
 
 
