@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from accelc.boards.sizing import fits, if_valid, toml_value
 from accelc.compiler.explore.estimate import Estimate
 from accelc.compiler.listings import printable
-from accelc.compiler.schedule.array_kernels import Work
+from accelc.compiler.schedule.array_timing import Work
 from accelc.compiler.schedule.network import Network
 from accelc.compiler.schedule.playback import play
 from accelc.compiler.schedule.timeline import Entry

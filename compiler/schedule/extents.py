@@ -245,7 +245,10 @@ def _computing(extent: Extent, heights: Counter[int], band_count: int) -> Usage:
         weight_words += stripes * totals.weight_words
         instructions += stripes * totals.instructions
     if band_count:
-        vector = vector * band_count // heights.total()
+        assert extent.node.kernel
+        each = -(-band_count // heights.total())
+        tiles = product(extent.blocks, map(len, extent.columns))
+        vector = band_count * sum(extent.node.kernel.work(max(heights), *tile, each).cycles for tile in tiles)
     loaded, words = (extent.parameter_words * count for count in (len(extent.blocks), extent.parameter_slots))
     return Usage(
         array, vector, loaded, 0, weight_words, ddr_cost(weight_words + loaded, 0), instructions, words

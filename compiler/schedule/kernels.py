@@ -7,8 +7,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from accelc.compiler.schedule import array_kernels, vector_kernels
-from accelc.compiler.schedule.array_kernels import Work
+from accelc.compiler.schedule import array_kernels, array_timing, vector_kernels
+from accelc.compiler.schedule.array_timing import Work
 from accelc.compiler.schedule.buffers import Box, chunked, divided
 from accelc.golden.graph import Axis, Conv, Depthwise, Layer, MatMul, Reduce, Shape, Warp, Window
 from accelc.golden.widths import BLOCK
@@ -125,16 +125,12 @@ class VectorKernel(Kernel):
     def parameter_words(self, blocks: int) -> int:
         return vector_kernels.parameter_words(self.architecture, self.op, self.winograd, blocks)
 
-    def _work(self, rows: int, blocks: range, columns: int) -> Work:
+    def _work(self, rows: int, blocks: range, columns: int, bands: int = 1) -> Work:
+        """For a warp in `bands`, the mean over them."""
+        shape = rows, len(blocks), columns
         return Work(
             vector_kernels.instruction_cycles(
-                self.architecture,
-                self.op,
-                self.winograd,
-                rows,
-                len(blocks),
-                columns,
-                source_shapes=self.source_shapes,
+                self.architecture, self.op, self.winograd, *shape, bands, source_shapes=self.source_shapes
             )
         )
 
@@ -210,13 +206,13 @@ class ArrayKernel(Kernel):
     def _work(self, rows: int, blocks: range, columns: int) -> Work:
         inputs, window = len(self.source_blocks(0, blocks)), self.op.window
         if not self.winograd:
-            return array_kernels.direct_work(
+            return array_timing.direct_work(
                 self.architecture, rows * columns, inputs * window.taps, len(blocks)
             )
         joined = array_kernels.joins_rows(window, self.source_shapes[0].width, range(columns))
         _, positions = array_kernels.winograd_positions(rows, columns, joined)
         tiles = -(-rows // 2) * -(-columns // 2)
-        return array_kernels.winograd_work(self.architecture, tiles, positions, inputs, len(blocks))
+        return array_timing.winograd_work(self.architecture, tiles, positions, inputs, len(blocks))
 
     def _compute_bound(self) -> int:
         outputs, height, width = self.op.shape
@@ -260,7 +256,7 @@ class ProductKernel(Kernel):
 
     def _work(self, rows: int, blocks: range, columns: int) -> Work:
         inputs = blocks_of(self.source_shapes[0].channels)
-        return array_kernels.product_work(self.architecture, rows * columns, inputs, len(blocks))
+        return array_timing.product_work(self.architecture, rows * columns, inputs, len(blocks))
 
     def _compute_bound(self) -> int:
         products = math.prod(self.op.shape) * self.source_shapes[0].channels

@@ -49,6 +49,7 @@ class Compute(NamedTuple):
     """Of the whole slice."""
     parameter_offset: int
     band: Band | None = None
+    bands: int = 1
 
 
 Task = Load | Store | LoadParameters | Compute
@@ -192,12 +193,12 @@ class Unrolling:
 
     def _in_bands(self, stage: Stage, warp: Compute) -> Iterator[Task]:
         (tensor, offset), (source, *theta) = stage.extent.node.sources[0], warp.sources
-        for band in bands(warp.kernel, warp.tile.rows, source.rows):
+        for band in (every := bands(warp.kernel, warp.tile.rows, source.rows)):
             first_row = -band.rows.start % source.rows
             filled = replace(source, blocks=shifted(source.blocks, offset), first_row=first_row)
             box = Box(band.rows, shifted(warp.tile.blocks, offset), source.columns)
             yield from loads(self.network, warp.layer, tensor, filled, box)
-            yield warp._replace(sources=(replace(source, first_row=0), *theta), band=band)
+            yield warp._replace(sources=(replace(source, first_row=0), *theta), band=band, bands=len(every))
 
     def _source(self, section: int, tensor: str, offset: int) -> Buffer:
         buffer = self._buffer(self.by_name[tensor], section)

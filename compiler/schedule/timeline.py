@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from accelc.compiler.schedule import vector_kernels
-from accelc.compiler.schedule.array_kernels import Work
+from accelc.compiler.schedule.array_timing import Work
 from accelc.compiler.schedule.ddr import DdrLedger, MemoryWalk, box_walk, ddr_cost
 from accelc.compiler.schedule.hazards import Hazards, Waits
 from accelc.compiler.schedule.kernels import Kernel, ProductKernel
@@ -164,7 +164,7 @@ class Timeline:
         return {LOAD: load}
 
     def _compute(self, task: Compute) -> None:
-        layer, kernel, tile, sources, destination, parameters, _, band = task
+        layer, kernel, tile, sources, destination, parameters, _, band, bands = task
         unit, hazards = kernel.unit, self.hazards
         writer = DRAIN if unit is ARRAY else VECTOR
         write_waits = self._table_waits(layer, writer)
@@ -177,7 +177,7 @@ class Timeline:
         if unit is VECTOR:
             hazards.read(unit, number, *parameters, waits)
         hazards.write(writer, number, destination, tile, write_waits)
-        work = kernel.work(len(tile.rows), tile.blocks, len(tile.columns))
+        work = kernel.work(len(tile.rows), tile.blocks, len(tile.columns), *[bands] * (bands > 1))
         self.worked += work.occupancy
         if unit is ARRAY:
             self._run_array(task, work, waits, write_waits)

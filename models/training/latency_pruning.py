@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from accelc.boards.board import Board
-from accelc.compiler.schedule.array_kernels import direct_work
+from accelc.compiler.schedule.array_timing import direct_work
 from accelc.compiler.schedule.plan import plan_schedule
 from accelc.compiler.schedule.vector_kernels import TILE_CYCLES
 from accelc.errors import InputError

@@ -51,11 +51,19 @@ def test_a_random_network_verifies_on_both_architectures(tmp_path, small, seed):
 @pytest.mark.parametrize("name", ["ecsmv3-yolo", "yolov3-tiny", "resnet18", "mobilenetv2"])
 def test_each_benchmark_network_verifies_at_a_small_size(tmp_path, name):
     result = verified(accelc.export(name, tmp_path / "model.onnx", size=(64, 96), width=0.4), min_sqnr=30)
-    assert result.cycles == pytest.approx(result.build.program.estimated_cycles, rel=0.2)
+    assert result.cycles == pytest.approx(result.build.program.estimated_cycles, rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["yolo11n", "siri-yolo", "ga-yolo11", "msam-yolov5", "kpa-vit"])
+def test_each_network_with_attention_runs_whole_at_a_small_size(tmp_path, name):
+    result = verified(accelc.export(name, tmp_path / "model.onnx", size=(64, 96)), min_sqnr=30)
+    assert len(result.build.parts) == 1 and result.build.interface.head is None
+    assert result.cycles == pytest.approx(result.build.estimated_cycles, rel=0.05)
 
 
 def test_maps_far_larger_than_the_scratchpad(tmp_path, small):
-    verified(inverted_residual(tmp_path / "model.onnx", side=60), arch=small)
+    result = verified(inverted_residual(tmp_path / "model.onnx", side=60), arch=small)
+    assert result.cycles == pytest.approx(result.build.estimated_cycles, rel=0.05)
 
 
 def test_a_layer_that_no_tile_fits_is_refused(tmp_path, small):
