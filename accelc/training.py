@@ -151,7 +151,7 @@ def _open_own(
                 f"{checkpoint} is a {model.name}, and prune takes detectors, whose BatchNorm scales rank the "
                 "channels: train a smaller one with --width"
             )
-        if command == "normalize" and _classifies(model.name):
+        if command == "normalize" and not hasattr(model.family, "with_split_kernels"):
             raise InputError(f"{checkpoint} is a {model.name}, which has no 5x5 convolution: skip this step")
 
     detector, images, options = _open(checkpoint, data, size, check)

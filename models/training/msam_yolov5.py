@@ -38,10 +38,6 @@ def with_classes(module: MsamYolov5, sources: Sequence[int | None]) -> MsamYolov
     return changed
 
 
-def with_split_kernels(module: MsamYolov5) -> tuple[MsamYolov5, dict[str, str]]:
-    return module, {}
-
-
 def shaped_like(module: MsamYolov5, tensors: Mapping[str, Tensor]) -> MsamYolov5:
     return MsamYolov5(replace(module.layout, shapes=narrowed_shapes(module, tensors)))
 

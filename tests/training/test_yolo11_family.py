@@ -85,6 +85,15 @@ def test_a_pruned_siri_yolo_exports_folded_with_its_switch_and_trains_on(data, t
     assert run.parameters < reopened.parameters
 
 
+@pytest.mark.parametrize("name", ["yolo11n", "msam-yolov5"])
+def test_a_network_without_large_kernels_is_not_normalized(data, name, tmp_path):
+    save_checkpoint(
+        path := tmp_path / "model.safetensors", Checkpoint(random_detector(data, name=name), {}, {})
+    )
+    with pytest.raises(accelc.InputError, match="no 5x5 convolution: skip this step"):
+        accelc.normalize(path, data.file, tmp_path / "run")
+
+
 def test_yolo11n_learns_drawn_defects(data, tmp_path):
     recipe = {"epochs": 30, "batch": 8, "learning_rate": 0.005, "validate_every": 99}
     run = accelc.train("yolo11n", data.file, tmp_path, size=SIZE, width=WIDTH, **recipe)
