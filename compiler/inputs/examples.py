@@ -75,9 +75,10 @@ def class_examples(images: Sequence[Path], names: Sequence[str] | None) -> list[
 def class_numbers(labels: Sequence[str], names: Sequence[str] | None, class_count: int) -> list[int]:
     """Each label's place among the names, else the number that it spells, else its place in name order."""
     distinct = sorted(set(labels))
-    if names and set(distinct) <= set(names):
-        numbers = {name: number for number, name in enumerate(names)}
-    elif all(label.isdecimal() and int(label) < class_count for label in distinct):
+    named = {name: number for number, name in enumerate(names or ())}
+    if named.keys() >= set(distinct):
+        return [named[label] for label in labels]
+    if all(label.isdecimal() and int(label) < class_count for label in distinct):
         numbers = {label: int(label) for label in distinct}
     elif len(distinct) == class_count:
         numbers = {label: number for number, label in enumerate(distinct)}
@@ -86,4 +87,12 @@ def class_numbers(labels: Sequence[str], names: Sequence[str] | None, class_coun
             f"the images lie in {len(distinct)} folders ({', '.join(distinct[:3])}, ...), and the model has "
             f"{class_count} classes: give a folder for every class, or name each folder by its class's number"
         )
+    meant = {name.casefold(): number for name, number in named.items()}
+    for label, number in numbers.items():
+        if meant.get(label.casefold(), number) != number:
+            raise InputError(
+                f"the folder {label!r} would count as class {number}, and is named like class "
+                f"{meant[label.casefold()]}: name every folder exactly as its class "
+                f"({', '.join([*named][:8])})"
+            )
     return [numbers[label] for label in labels]

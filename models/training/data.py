@@ -100,8 +100,13 @@ def _with_boxes(path: Path, split: str, files: Sequence[Path], class_count: int)
 def _with_classes(path: Path, split: str, files: Sequence[Path], names: tuple[str, ...]) -> Labelled:
     """Each example is one object."""
     examples = class_examples(files, names)
-    numbers: dict[str | None, int] = {str(number): number for number in range(len(names))}
-    numbers |= {name: number for number, name in enumerate(names)}
+    if path.is_dir() and (astray := [file for file in files if len(file.relative_to(path).parts) != 3]):
+        raise InputError(
+            f"{astray[0]} is not directly in a class's folder: keep images as {split}/CLASS/IMAGE"
+        )
+    numbers: dict[str | None, int] = {name: number for number, name in enumerate(names)}
+    if not any(map(str.isdecimal, names)):
+        numbers |= {str(number): number for number in range(len(names))}
     if stray := next((example for example in examples if example.label not in numbers), None):
         raise InputError(
             f"{stray.file} has no label file, and its folder is none of the classes "

@@ -51,3 +51,7 @@ def test_class_folders():
     assert classes(["10", "2"], count=11) == [10, 2]
     with pytest.raises(InputError, match="a folder for every class"):
         classes(["dog", "ant"])
+    assert classes(["n2", "n1"], ["tear", "hole"], 2) == [1, 0]
+    for folders in (["Tear", "Hole"], ["tear", "rust"]):
+        with pytest.raises(InputError, match="exactly as its class"):
+            classes(folders, ["tear", "hole"], 2)
