@@ -23,6 +23,7 @@ from accelc.errors import InputError
 from accelc.golden.graph import Array
 from accelc.models.decoders import class_name, class_scores, detect
 from accelc.models.metrics import (
+    CONFIDENCE,
     describe_classes,
     false_alarms_per_image,
     match,
@@ -31,8 +32,6 @@ from accelc.models.metrics import (
     score_detections,
 )
 from accelc.running import run_sample
-
-CONFIDENCE = 0.001
 
 
 class Subject(NamedTuple):

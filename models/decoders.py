@@ -11,6 +11,8 @@ from accelc.errors import InputError
 from accelc.golden.activations import sigmoid
 from accelc.golden.graph import Array, Shape
 
+BOX_FIELDS = 5
+"""Of an anchor, before its classes: a box and its objectness."""
 NMS_OVERLAP = 0.65
 MOST_BOXES = 100
 MOST_CANDIDATES = 30_000

@@ -9,6 +9,8 @@ from accelc.compiler.inputs.labels import Labels
 from accelc.golden.graph import Array
 from accelc.models.decoders import Detections, overlaps
 
+CONFIDENCE = 0.001
+"""Boxes above it are scored."""
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
 BRIGHTNESS_BAND = 64

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from accelc.models.channels import scale_channels
+from accelc.models.decoders import BOX_FIELDS
 from accelc.models.ecsmv3_attention import Cbam
 from accelc.models.layers import depthwise
 from accelc.models.narrowing import Shapes, narrow
@@ -14,7 +15,6 @@ from accelc.models.shape_options import YOLOV5_SCALES
 from accelc.models.yolo_blocks import C3, Sppf, conv_silu
 
 ANCHORS_PER_HEAD = 3
-BOX_FIELDS = 5
 LARGE_CHANNELS = (64, 128, 256, 512, 1024)
 """Of size l, at strides 2 to 32."""
 STAGE_DEPTHS = (1, 2, 3, 1)

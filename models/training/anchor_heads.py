@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from accelc.models.decoders import BOX_FIELDS
+
 OBJECT_PRIOR = 0.005
-BOX_FIELDS = 5
 
 
 @torch.no_grad()

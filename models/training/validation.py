@@ -11,12 +11,11 @@ from accelc.compiler.inputs.preprocessing import Preprocessor
 from accelc.compiler.inputs.samples import Sample, picture_sample
 from accelc.golden.graph import Array, Shape
 from accelc.models.decoders import class_scores, detect
-from accelc.models.metrics import match, score_classes, score_detections
+from accelc.models.metrics import CONFIDENCE, match, score_classes, score_detections
 from accelc.models.training.data import Split
 from accelc.models.training.detector import Detector
 from accelc.models.training.device import autocast, device_of
 
-CONFIDENCE = 0.001
 BATCH = 4
 
 
