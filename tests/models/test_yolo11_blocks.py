@@ -1,4 +1,4 @@
-"""Each block of YOLO11n, SIRI-YOLO and GA-YOLOv11, against values worked from its equations."""
+"""The blocks of the YOLO networks, against values worked from their equations."""
 
 import math
 
@@ -13,12 +13,13 @@ from accelc.golden.graph import Shape
 from accelc.models.anchor_free import BINS, decoded
 from accelc.models.decoders import candidates
 from accelc.models.ga_yolo11 import Gam, GhostConv
+from accelc.models.msam_yolov5 import separable
 from accelc.models.reparameterization import Branches
 from accelc.models.scinet import SciNet, brightness_switch
 from accelc.models.siri_yolo import Irmb, RepGfpn
 from accelc.models.yolo11 import Widths
 from accelc.models.yolo11_blocks import C2Psa, C3k2, PositionAttention, PsaBlock, attend
-from accelc.models.yolo_blocks import Sppf
+from accelc.models.yolo_blocks import C3, Sppf
 
 
 @pytest.fixture(autouse=True)
@@ -66,6 +67,25 @@ def test_c3k2_joins_both_parts_and_the_second_with_its_residual():
     block.inner.second.conv.weight[1, 0, 1, 1] = 2
     expected = row([5], [6], [1], [2], [1], [2 + silu(2 * silu(1 + 2))])
     assert_close(block(row([5], [6], [1], [2])), expected)
+
+
+@pytest.mark.parametrize("shortcut", [False, True])
+def test_c3_joins_its_chain_and_its_bypass(shortcut):
+    block = blank(C3(1, 2, 1, shortcut=shortcut))
+    block.leave = nn.Identity()
+    block.enter.conv.weight.fill_(2)
+    block.bypass.conv.weight.fill_(-1)
+    block.chain[0].first.conv.weight.fill_(3)
+    block.chain[0].second.conv.weight[0, 0, 1, 1] = 0.5
+    assert_close(block(row([1])), row([silu(0.5 * silu(3 * silu(2))) + shortcut * silu(2)], [silu(-1)]))
+
+
+def test_a_separable_convolution_filters_each_channel_and_then_mixes_them():
+    block = blank(separable(2, 1, 3))
+    block.depthwise.conv.weight[:, 0, 1] = torch.tensor([[1, 1, 0], [0, 0, 2]])
+    block.pointwise.conv.weight[0, :, 0, 0] = torch.tensor([3, -1])
+    expected = row([silu(3 * silu(1) - silu(2 * 4)), silu(3 * silu(1 + 2))])
+    assert_close(block(row([1, 2], [3, 4])), expected)
 
 
 def test_sppf_pools_windows_of_5_9_and_13():

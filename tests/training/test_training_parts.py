@@ -52,6 +52,13 @@ def test_complete_overlap_by_hand():
     assert complete.item() == pytest.approx(0.5 - 1 / 20 - aspect**2 / (0.5 + aspect))
 
 
+def test_the_anchor_loss_by_its_terms():
+    # One cell predicts its anchor, a centred square of 16, with even odds. The truth is a quarter of that.
+    targets = Targets(torch.tensor([0]), torch.tensor([1]), torch.tensor([[12.0, 12, 20, 20]]))
+    found = anchor_loss([torch.zeros(1, 7, 1, 1)], targets, (16, 16), 32)
+    assert found.item() == pytest.approx(3 * (1 - 1 / 4) + math.log(2) + 0.5 * 2 * math.log(2))
+
+
 def test_outputs_that_minimize_the_loss_decode_to_the_labels(data):
     detector = random_detector(data)
     heads = [torch.zeros(1, 21, side, side, requires_grad=True) for side in (2, 4)]
