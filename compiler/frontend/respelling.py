@@ -85,7 +85,7 @@ class Respeller(Rewriter):
         )
         if not -len(shape) <= axis < len(shape) or lengths.min(initial=1) < 1:
             return False
-        starts = np.cumsum([0, *lengths[:-1]]) if lengths.ndim else np.arange(0, shape[axis], lengths)
+        starts = np.cumsum([0, *lengths[:-1]]) if lengths.ndim else np.arange(0, shape[axis], int(lengths))
         if not -len(starts) <= index < len(starts):
             return False
         limits = [self.fresh() for _ in range(4)]
