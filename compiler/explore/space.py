@@ -19,7 +19,7 @@ DEFAULT_POINTS = 200
 """At least, where that many fit."""
 ARRAY_SHARES = (1 / 3, 2 / 3, 1)
 """Of the widest array that fits."""
-SCRATCHPAD_SHARES = {4: (1, 2 / 3, 1 / 3), 2: (1, 1 / 2), 1: (1 / 3,)}
+SCRATCHPAD_SHARES = {4: (1, 2 / 3, 1 / 3), 2: (1, 2 / 3), 1: (2 / 3,)}
 """Of the largest scratchpad that fits, for each number of AXI ports."""
 FULLEST = asdict(Architecture(8, FULL_DEPTH, 8, 64))
 """Every switch on, and the most lanes and ports."""

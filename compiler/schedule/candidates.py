@@ -10,7 +10,7 @@ from accelc.compiler.schedule.extents import Extents
 from accelc.compiler.schedule.fusion import GroupBuilder
 from accelc.compiler.schedule.groups import Group, Overlap, Tiling
 from accelc.compiler.schedule.kernels import granule
-from accelc.compiler.schedule.network import Network
+from accelc.compiler.schedule.network import Network, Node
 from accelc.errors import InputError
 from accelc.golden.graph import Warp
 from accelc.hw.registers import Unit
@@ -78,19 +78,37 @@ def _small_tilings(network: Network, end: int) -> Iterator[Tiling]:
         yield Tiling(*choice)
 
 
+class GroupStore:
+    """The groups of one graph on one shape of engines. Those built for one scratchpad serve any smaller."""
+
+    def __init__(self) -> None:
+        self.extents = Extents()
+        self._built: dict[tuple[Node, ...], dict[Tiling, tuple[int, list[Group]]]] = defaultdict(dict)
+
+    def groups(self, network: Network, end: int, tilings: Iterable[Tiling], longest: int) -> Iterator[Group]:
+        """Of up to `longest` layers, with each tiling, that fit."""
+        words = network.architecture.scratchpad_words
+        built = self._built[tuple(network.nodes[max(end - longest, 0) : end])]
+        for tiling in tilings:
+            room, groups = built.get(tiling, (0, []))
+            if room < words:
+                builder, groups = GroupBuilder(network, end, tiling, self.extents), []
+                while end - builder.start < longest and builder.extend():
+                    groups += filter(None, [builder.group()])
+                built[tiling] = words, groups
+            yield from (group for group in groups if group.usage.words <= words)
+
+
 class Candidates:
     """The best few tilings of each run of layers."""
 
-    def __init__(self, network: Network, extents: Extents) -> None:
-        self.network, self.extents = network, extents
+    def __init__(self, network: Network, store: GroupStore) -> None:
+        self.network, self.store = network, store
         self.found = [each for end in range(1, len(network.nodes) + 1) for each in self._ending_at(end)]
 
     def _groups(self, end: int, tilings: Iterable[Tiling], longest: int) -> Iterator[Candidate]:
-        for tiling in tilings:
-            builder = GroupBuilder(self.network, end, tiling, self.extents)
-            while end - builder.start < longest and builder.extend():
-                if group := builder.group():
-                    yield Candidate(quick_estimate(group, self.network), group)
+        for group in self.store.groups(self.network, end, tilings, longest):
+            yield Candidate(quick_estimate(group, self.network), group)
 
     def _ending_at(self, end: int) -> list[Candidate]:
         network, node = self.network, self.network.nodes[end - 1]

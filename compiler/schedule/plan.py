@@ -4,10 +4,10 @@ import gc
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from accelc.boards.board import Board
-from accelc.compiler.schedule.extents import Extents
+from accelc.compiler.schedule.candidates import GroupStore
 from accelc.compiler.schedule.groups import Group
 from accelc.compiler.schedule.network import Engines, Kernels, Network
 from accelc.compiler.schedule.playback import play
@@ -86,19 +86,20 @@ def plan_schedules(
 ) -> list[Plan]:
     """Each is the plan that `plan_schedule` gives."""
     layers = (op for op in graph.ops if isinstance(op, Layer))
-    tables, plans = {op.name: op.activation for op in layers if op.activation.name not in WITHOUT_TABLE}, []
-    shared: dict[tuple[int, ...], tuple[Kernels, Extents]] = defaultdict(lambda: ({}, Extents()))
+    tables = {op.name: op.activation for op in layers if op.activation.name not in WITHOUT_TABLE}
+    shared: dict[tuple[int, ...], tuple[Kernels, GroupStore]] = defaultdict(lambda: ({}, GroupStore()))
     found: dict[tuple[object, ...], tuple[tuple[Group, ...], int]] = {}
-    for architecture in architectures:
-        kernels, extents = shared[engine_shape(architecture)]
-        network = Network(graph, architecture, replace(board, architecture=architecture), engines, kernels)
+    plans = {}
+    for architecture in sorted(architectures, key=lambda each: -each.scratchpad_kib):
+        kernels, store = shared[engine_shape(architecture)]
+        network = Network(graph, architecture, board.with_architecture(architecture), engines, kernels)
         memory = architecture.scratchpad_kib, architecture.axi_ports, network.ddr_bytes_per_cycle
         problem = (*engine_shape(architecture), *memory, *network.nodes)
         if problem not in found:
-            groups = search(network, extents, tables.get)
+            groups = search(network, store, tables.get)
             found[problem] = groups, play(network, unroll(network, groups, tables.get)).cycles
-        plans.append(Plan(network, *found[problem], tables))
-    return plans
+        plans[architecture] = Plan(network, *found[problem], tables)
+    return [plans[architecture] for architecture in architectures]
 
 
 def plan_schedule(graph: Graph, architecture: Architecture, board: Board, engines: Engines = "auto") -> Plan:

@@ -10,16 +10,17 @@ from itertools import groupby
 from operator import sub
 from typing import NamedTuple
 
-from accelc.compiler.schedule.candidates import LONGEST_GROUP, Candidate, Candidates
-from accelc.compiler.schedule.extents import Extents
+from accelc.compiler.schedule.candidates import LONGEST_GROUP, Candidate, Candidates, GroupStore
 from accelc.compiler.schedule.groups import Group
 from accelc.compiler.schedule.network import Network
 from accelc.compiler.schedule.tasks import Unrolling
 from accelc.compiler.schedule.timeline import Entry, Timeline
 from accelc.hw.registers import Unit
 
-EFFORT = 12
-"""Instructions that run on the timeline, as a multiple of those in one schedule."""
+EFFORT = 11
+"""Instructions of the groups that are tried beside the likeliest schedule, as a multiple of its own."""
+USUAL_INSTRUCTIONS = 60
+"""For each layer. A schedule that has more gets no more effort, since its groups are long and regular."""
 SAMPLED_TICKS = 4
 """Of a long group, with all its stages at work."""
 
@@ -50,7 +51,7 @@ def _shortlist(candidates: list[Candidate], cuts: int) -> list[Candidate]:
                 chosen[id(step.group)] = step
                 spent += step.group.usage.instructions
                 pending += [before[step.group.start][1], after[step.group.end][1]]
-        budget = budget or EFFORT * spent
+        budget = budget or spent + EFFORT * min(spent, USUAL_INSTRUCTIONS * cuts)
         if spent > budget:
             break
     return sorted(chosen.values(), key=lambda candidate: candidate.group.end)
@@ -93,12 +94,12 @@ class Schedule(NamedTuple):
 
 
 def search(
-    network: Network, extents: Extents, table_of: Callable[[str], Hashable | None]
+    network: Network, store: GroupStore, table_of: Callable[[str], Hashable | None]
 ) -> tuple[Group, ...]:
     cuts = len(network.nodes)
     best = {0: Schedule((), Timeline(network, table_of), 0)}
     for end, ending in groupby(
-        _shortlist(Candidates(network, extents).found, cuts), lambda each: each.group.end
+        _shortlist(Candidates(network, store).found, cuts), lambda each: each.group.end
     ):
         deadline = math.inf
         for _, group in sorted(ending, key=lambda each: best[each.group.start].end + each.estimate):
