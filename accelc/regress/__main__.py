@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -20,7 +21,7 @@ from accelc.sim.core_ports import CORE
 from accelc.sim.gate_level import gate_level
 
 LEAST_COVERAGE = 0.95
-NETLIST_SIZES = {"array_outputs": 8, "scratchpad_banks": 4, "scratchpad_kib": 192}
+NETLIST_SIZES: dict[str, Any] = {"array_outputs": 8, "scratchpad_banks": 4, "scratchpad_kib": 192}
 """Fewer columns and banks than the default has, each built as it builds them."""
 NUMBER = click.IntRange(min=0)
 

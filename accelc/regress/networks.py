@@ -194,9 +194,8 @@ def random_graph(rng: Generator) -> Graph:
 def _as_winograd(rng: Generator, op: ops.Conv) -> ops.WinogradConv:
     """Any 4x4 weights will do, but the plan counts on which of them are zero."""
     values = weights(rng, (*op.weights.shape[:2], 4, 4)) * op.weights.any(axis=(2, 3), keepdims=True)
-    return ops.WinogradConv(
-        **{field.name: getattr(op, field.name) for field in fields(op)} | {"weights": values}
-    )
+    own = {field.name: getattr(op, field.name) for field in fields(op)}
+    return replace(ops.WinogradConv(**own), weights=values)
 
 
 def with_stages(

@@ -15,7 +15,7 @@ Choice = TypeVar("Choice")
 
 
 def pick(rng: Generator, choices: Sequence[Choice]) -> Choice:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def words(rng: Generator, shape: Sequence[int], lowest: int = WORD_MIN) -> Array:
@@ -45,7 +45,7 @@ def sizes_for(rng: Generator, source: Sequence[int], window: Window) -> Shape:
         size + axis.pad - axis.extent + rng.integers(axis.extent + 1)
         for size, axis in zip(source[1:], window, strict=True)
     )
-    height, width = (int(max(end, 0)) // axis.stride + 1 for end, axis in zip(ends, window, strict=True))
+    height, width = (max(int(end), 0) // axis.stride + 1 for end, axis in zip(ends, window, strict=True))
     return Shape(source[0], height, width)
 
 
