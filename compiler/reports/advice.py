@@ -88,7 +88,7 @@ def speed_advice(estimate: Estimate) -> Iterator[str]:
         if saved >= WORTH_NAMING * cycles:
             yield (
                 f"{title} would save {board.milliseconds(saved):.3g} ms ({saved / cycles:.0%}), estimated"
-                f" on the same schedule; {_remedy(estimate, *CHANGES[title][1:])}."
+                f" on this schedule, and a new one may gain more; {_remedy(estimate, *CHANGES[title][1:])}."
             )
     slowest = sorted(estimate.layers, key=lambda layer: -layer.cycles)[:LAYERS_NAMED]
     named = (f"{printable(layer.name)} ({layer.cycles / cycles:.0%}, {layer.limit})" for layer in slowest)

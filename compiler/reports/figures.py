@@ -164,7 +164,7 @@ def pareto(panels: Mapping[str, Mapping[str, Sequence[Dot]]]) -> Figure:
     for axes, (resource, kinds) in zip(row, panels.items(), strict=True):
         for kind, dots in kinds.items():
             if dots:
-                axes.scatter(*zip(*dots, strict=True), label=kind, **styles[kind])
+                axes.scatter(*zip(*dots, strict=True), label=kind, clip_on=False, **styles[kind])
         axes.set(xlabel=resource, xlim=(0, None))
         axes.locator_params("x", nbins=4)
     row[0].set(ylabel="ms")
