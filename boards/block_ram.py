@@ -8,7 +8,7 @@ BYTE_BITS = 9
 MULTIPLEXER_COST = 0.5
 
 
-class Mapping(NamedTuple):
+class MemoryMapping(NamedTuple):
     cost: float
     bram36: float
     slices: int
@@ -26,7 +26,7 @@ _BLOCKS = (_Block(0.5, 14, (1, 2, 4, 9, 18, 36), 129), _Block(1, 15, (1, 2, 4, 9
 
 
 @cache
-def map_memory(width: int, depth: int) -> Mapping:
+def map_memory(width: int, depth: int) -> MemoryMapping:
     """The cheapest of one kind of block in one shape, by the costs of `memory_libmap`."""
     mappings = []
     for block in _BLOCKS:
@@ -36,5 +36,5 @@ def map_memory(width: int, depth: int) -> Mapping:
             count = -(-slices * -(-width // grain) * grain // block_width)
             selecting = (slices - 1) * width + slices * (slices > 1)
             cost = count * block.cost + MULTIPLEXER_COST * selecting
-            mappings.append(Mapping(cost, count * block.bram36, slices))
+            mappings.append(MemoryMapping(cost, count * block.bram36, slices))
     return min(mappings)

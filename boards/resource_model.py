@@ -5,24 +5,25 @@ DSPs and block RAMs are counted from the RTL's structure. LUTs and flip-flops ar
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from accelc.boards.block_ram import map_memory
+from accelc.boards.block_ram import MemoryMapping, map_memory
 from accelc.boards.resources import Resources
 from accelc.golden import widths
 from accelc.golden.widths import BLOCK, WORD_BITS
-from accelc.hw.architecture import Architecture
+from accelc.hw.architecture import WEIGHT_RING_WORDS, Architecture
 
 WEIGHTS_FILE = Path(__file__).with_name("resource_weights.json")
 FORMAT_VERSION = 1
 FITTED = ("lut", "lut_memory", "ff")
+JOINED = "joined"
 
 WORD = BLOCK * WORD_BITS
 SHALLOWEST_PIECE = 512
-WEIGHT_RING_WORDS = 512
+SAMPLER_DSPS = 2
 
 
 class UnitModel(NamedTuple):
@@ -38,34 +39,72 @@ def _tables(lanes: int) -> float:
     return lanes * map_memory(entry_bits, 1 << widths.TABLE_INDEX_BITS).bram36
 
 
+def _bank_pieces(core: Architecture) -> list[MemoryMapping]:
+    """A bank is a memory for each power of two in its depth."""
+    units = -(-core.scratchpad_words // (core.scratchpad_banks * SHALLOWEST_PIECE))
+    return [
+        map_memory(WORD, SHALLOWEST_PIECE << bit) for bit in range(units.bit_length()) if units >> bit & 1
+    ]
+
+
+def bank_slices(core: Architecture) -> int:
+    """The rows of block RAM that a bank's read chooses among. With many, that is the core's slowest path."""
+    return sum(piece.slices for piece in _bank_pieces(core))
+
+
 def _chassis(core: Architecture) -> UnitModel:
     banks = core.scratchpad_banks
-    units = -(-core.scratchpad_words // (banks * SHALLOWEST_PIECE))
-    depths = (SHALLOWEST_PIECE << bit for bit in range(units.bit_length()) if units >> bit & 1)
-    pieces = [map_memory(WORD, depth) for depth in depths]
-    bram36 = banks * sum(piece.bram36 for piece in pieces) + map_memory(WORD, WEIGHT_RING_WORDS).bram36
-    return UnitModel(0, bram36, {"fixed": 1, "banks": banks, "ports": core.axi_ports})
+    bram36 = banks * sum(piece.bram36 for piece in _bank_pieces(core))
+    bram36 += map_memory(WORD, WEIGHT_RING_WORDS).bram36
+    terms: dict[str, float] = {
+        "fixed": 1,
+        "banks": banks,
+        "further_slices": banks * (bank_slices(core) - 1),
+        "two_ports": core.axi_ports >= 2,
+        "four_ports": core.axi_ports >= 4,
+    }
+    return UnitModel(0, bram36, terms)
 
 
 def _array(core: Architecture) -> UnitModel:
-    feeders, depth = core.array_inputs // BLOCK, core.accumulator_depth
-    columns = core.array_outputs + core.paired_products
-    dsp = columns * core.array_inputs // (1 + core.paired_products)
+    depth, outputs, taps = core.accumulator_depth, core.array_outputs, core.array_taps
+    columns = outputs + core.paired_products
     sums = map_memory(columns * widths.ACCUMULATOR_BITS, depth).bram36
     operands = map_memory(WORD + BLOCK * core.dense_winograd, depth).bram36
-    terms: dict[str, float] = {"fixed": 1, "weights": core.array_inputs * core.array_outputs}
-    return UnitModel(dsp, 2 * sums + feeders * operands + _tables(BLOCK), terms)
+    terms: dict[str, float] = {
+        "fixed": 1,
+        "feeders": taps,
+        "input_transforms": taps * core.dense_winograd,
+        "output_transform": core.dense_winograd,
+        "paired": core.paired_products,
+        "outputs": outputs,
+        "weights": outputs * core.array_inputs,
+        "paired_outputs": outputs * core.paired_products,
+    }
+    return UnitModel(columns * core.array_rows, 2 * sums + taps * operands + _tables(BLOCK), terms)
 
 
 def _vector(core: Architecture) -> UnitModel:
-    terms: dict[str, float] = {"fixed": 1, "lanes": core.depthwise_lanes, "outputs": core.vector_lanes}
-    return UnitModel(core.depthwise_lanes + 2, _tables(core.vector_lanes), terms)
+    terms: dict[str, float] = {
+        "fixed": 1,
+        "multipliers": core.depthwise_lanes,
+        "lanes": core.vector_lanes,
+        "winograd": core.depthwise_winograd,
+    }
+    return UnitModel(core.depthwise_lanes + SAMPLER_DSPS, _tables(core.vector_lanes), terms)
+
+
+def _joined(core: Architecture) -> UnitModel:
+    """An engine of 8 lanes leaves a read port idle, and synthesis of the whole core removes its crossbar."""
+    idle_ports = (core.array_inputs == BLOCK) + (core.depthwise_lanes == BLOCK)
+    return UnitModel(0, 0, {"fixed": 1, "idle_crossings": idle_ports * core.scratchpad_banks})
 
 
 UNITS: dict[str, Callable[[Architecture], UnitModel]] = {
     "chassis": _chassis,
     "array": _array,
     "vector": _vector,
+    JOINED: _joined,
 }
 
 
@@ -75,15 +114,20 @@ def _shipped_weights() -> Mapping[str, Any]:
     return weights
 
 
-def estimate_resources(architecture: Architecture, weights: Mapping[str, Any] | None = None) -> Resources:
-    """`weights` has, for each fitted column, unit and term, what one of that term costs."""
+def estimate_resources(
+    architecture: Architecture, weights: Mapping[str, Any] | None = None, only: Iterable[str] = UNITS
+) -> Resources:
+    """`weights` has, for each fitted column, unit and term, what one of that term costs.
+
+    It also has the logic delay for each number of `bank_slices`, from 1.
+    """
     weights = weights or _shipped_weights()
-    units = {name: model(architecture) for name, model in UNITS.items()}
+    units = {name: UNITS[name](architecture) for name in only}
     terms = [(name, term, amount) for name, unit in units.items() for term, amount in unit.terms.items()]
     return Resources(
         dsp=sum(unit.dsp for unit in units.values()),
         bram36=sum(unit.bram36 for unit in units.values()),
-        logic_delay_ns=weights["logic_delay_ns"],
+        logic_delay_ns=weights["logic_delay_ns"][: bank_slices(architecture)][-1],
         **{
             column: round(sum(weights[column][name][term] * amount for name, term, amount in terms))
             for column in FITTED
