@@ -13,8 +13,9 @@ from accelc.compiler.files import write_text
 from accelc.hw.architecture import Architecture
 from accelc.hw.rtl.array.engine import ArrayEngine
 from accelc.hw.rtl.chassis import Chassis
+from accelc.hw.rtl.core import Core
 from accelc.hw.rtl.vector.engine import VectorEngine
-from accelc.hw.verilog import TOP, convert, generate_verilog
+from accelc.hw.verilog import TOP, convert
 from accelc.sim.cache import digest
 from accelc.sim.synthesis import synthesize
 from accelc.sim.tools import find_yosys
@@ -125,10 +126,7 @@ def _save(measurements: Sequence[Measurement]) -> None:
 
 
 def _measure(run: Run, earlier: Measurement | None) -> Measurement:
-    whole = run.unit == CORE
-    verilog = (
-        generate_verilog(run.architecture) if whole else convert(COMPONENTS[run.unit](run.architecture), TOP)
-    )
+    verilog = convert((COMPONENTS | {CORE: Core})[run.unit](run.architecture), TOP)
     source = digest(verilog, find_yosys().version)
     if earlier and earlier.source == source:
         return earlier

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import product
 
+from accelc.compiler.schedule.kernels import Kernel
 from accelc.compiler.schedule.tasks import Compute
 from accelc.golden.graph import Add, Multiply, Reduce, Warp, Window
 from accelc.golden.widths import BLOCK
@@ -28,6 +29,15 @@ def _share(banks: int, taps: tuple[int, ...], step: int, partner: int, stride: i
             if second % banks not in busy:
                 second, moves = second + stride, moves + 1
     return moves / (banks * len(taken))
+
+
+def share_in_map(kernel: Kernel) -> float:
+    """Of a layer's taps. Those in the padding read nothing."""
+    share = 1.0
+    for axis, size in zip(kernel.windows[0], kernel.source_shapes[0][1:], strict=True):
+        pad = min(max(axis.pad, 0) // axis.dilation, axis.kernel // 2)
+        share *= max(1 - pad * (pad + 1) * axis.dilation / (axis.kernel * size), 1 / axis.kernel)
+    return share
 
 
 def array_share(task: Compute, stride: int) -> float:
@@ -56,4 +66,4 @@ def array_share(task: Compute, stride: int) -> float:
         _share(banks, tuple(tap % banks for tap in taps), step % banks, partner % banks, stride % banks)
         for taps in patterns
     ]
-    return sum(shares) / len(shares)
+    return 1 - (1 - sum(shares) / len(shares)) * share_in_map(kernel)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from accelc.compiler.schedule.conflicts import array_share
+from accelc.compiler.schedule.conflicts import array_share, share_in_map
 from accelc.compiler.schedule.ddr import MemoryWalk
 from accelc.compiler.schedule.network import PORT_USERS, Network
 from accelc.compiler.schedule.tasks import Compute
@@ -85,7 +85,7 @@ class Player:
         self.budget = network.ddr_bytes_per_cycle
         self.time = self.buffered = 0.0
         """`buffered` counts the weights that are on the chip ahead of the array."""
-        self.stride, self.reading = 1, 1.0
+        self.stride, self.reading, self.in_map = 1, 1.0, 1.0
         """Of the array's current entry. `reading` is the share of its cycles in which it reads."""
         self.vector_start = 0
         """The first of the vector unit's entries that may not have ended."""
@@ -144,6 +144,7 @@ class Player:
             assert isinstance(task, Compute) and work
             array.start, array.left, array.speed, array.words = start, 1, 1 / work.cycles, work.weight_words
             self.stride, self.reading = task.kernel.windows[0].columns.stride, work.read_cycles / work.cycles
+            self.in_map = share_in_map(task.kernel)
 
     def _conflicts(self) -> tuple[float, float]:
         """The factor on the array's speed, and until when it holds."""
@@ -158,7 +159,7 @@ class Player:
                 key = task.kernel, task.sources[0], len(task.tile.blocks), self.stride
                 if key not in self.shares:
                     self.shares[key] = array_share(task, self.stride)
-                return min(1, self.shares[key] / self.reading), end
+                return min(1, (1 - (1 - self.shares[key]) * self.in_map) / self.reading), end
             self.vector_start += 1
         return 1, math.inf
 

@@ -22,8 +22,6 @@ from accelc.sim.tools import find_verilator, find_yosys
 from accelc.sim.verilator import RESET_CYCLES
 
 RESULTS = {"accelc.bit", "accelc.hwh", "accelc_platform.xsa"}
-# Yosys leaves Verilog to extend operands, gives a case's default before it, and keeps constant comparisons.
-YOSYS_STYLE = ("-Wno-WIDTH", "-Wno-CASEINCOMPLETE", "-Wno-CMPCONST", "-Wno-UNSIGNED")
 AWKWARD = 'my $HOME [exit 7] {a "b\\ é;#'
 
 
@@ -176,9 +174,7 @@ def test_the_stub_catches_mistakes(tmp_path, file, old, new):
 
 def test_the_verilog_passes_verilators_lint(small_detector):
     files = ["vivado/accelc_top.v", "accelc_core.v"]
-    assert "%" not in find_verilator().run(
-        ["--lint-only", *YOSYS_STYLE, "--top-module", MODULE, *files], small_detector
-    )
+    assert "%" not in find_verilator().run(["--lint-only", "--top-module", MODULE, *files], small_detector)
 
 
 def write_top_module(folder, build, body, **architecture):
