@@ -47,7 +47,7 @@ MUTATIONS = {
     "done-before-quiet": _rtl("control", "status.busy & self.gate.quiet", "status.busy"),
     "start-while-busy": _rtl("control", "frame.command.start & self.idle", "frame.command.start"),
     "decerr-named-slverr": _rtl("axi", "decode_error, slave_error)\n", "slave_error, slave_error)\n"),
-    "ports-assumed-in-order": _rtl(
+    "word-used-before-arrival": _rtl(
         "reader",
         "lane.expecting & (lane.cursor == self.arrived)",
         "~lanes[0].expecting & lane.expecting & (lane.cursor == self.arrived)",
