@@ -109,13 +109,10 @@ def running(
         try:
             workloads = dict.fromkeys(batch.workload for batch in batches)
             graphs = {own: client.scatter(list(own.graphs), broadcast=True, hash=False) for own in workloads}
-            shared = board, engines, code_digest()
-            futures = {
-                client.submit(
-                    plan_batch, graphs[batch.workload], batch.architectures, *shared, pure=False
-                ): batch
-                for batch in batches
-            }
+            futures = {}
+            for place, batch in enumerate(batches):
+                arguments = graphs[batch.workload], batch.architectures, board, engines, code_digest()
+                futures[client.submit(plan_batch, *arguments, pure=False, priority=-place)] = batch
             yield ((futures[done], done.result()) for done in as_completed(futures, loop=client.loop))
         except (CancelledError, KilledWorker, ConnectionError) as error:
             raise AccelcError(

@@ -57,11 +57,13 @@ class Sweeper:
             for workload in self.workloads:
                 if self.key(workload, architecture) not in self.folder.results:
                     alike[workload, engine_shape(architecture)].append(architecture)
-        return [
+        batches = (
             Batch(workload, group[start : start + LARGEST_BATCH])
             for (workload, _), group in alike.items()
             for start in range(0, len(group), LARGEST_BATCH)
-        ]
+        )
+        # Narrow arrays take longest to plan, and a long batch at the end would leave the other workers idle.
+        return sorted(batches, key=lambda batch: batch.architectures[0].array_outputs)
 
     def _point(self, architecture: Architecture) -> Point:
         board, file = self.board.with_architecture(architecture), self.folder.write_architecture(architecture)
