@@ -23,6 +23,7 @@ JOINED = "joined"
 
 WORD = BLOCK * WORD_BITS
 SHALLOWEST_PIECE = 512
+SHALLOWEST_LUT_RAM = 32
 SAMPLER_DSPS = 2
 
 
@@ -71,6 +72,8 @@ def _array(core: Architecture) -> UnitModel:
     columns = outputs + core.paired_products
     sums = map_memory(columns * widths.ACCUMULATOR_BITS, depth).bram36
     operands = map_memory(WORD + BLOCK * core.dense_winograd, depth).bram36
+    # The drain keeps the channel parameters of two groups, in a power of two of entries.
+    group = core.array_blocks * (4 if core.dense_winograd else 1)
     terms: dict[str, float] = {
         "fixed": 1,
         "feeders": taps,
@@ -80,6 +83,7 @@ def _array(core: Architecture) -> UnitModel:
         "outputs": outputs,
         "weights": outputs * core.array_inputs,
         "paired_outputs": outputs * core.paired_products,
+        "channel_ring": max(1 << (2 * group).bit_length(), SHALLOWEST_LUT_RAM),
     }
     return UnitModel(columns * core.array_rows, 2 * sums + taps * operands + _tables(BLOCK), terms)
 
