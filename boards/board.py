@@ -96,7 +96,7 @@ KEYS = {
 
 
 def _checked_values(table: Mapping[str, Any]) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for name, entry in table.items():
         values |= {f"{name}.{key}": entry[key] for key in entry} if type(entry) is dict else {name: entry}
     version = values.pop("format_version", None)

@@ -1,7 +1,7 @@
 """Which architectures fit a chip: the largest, and the nearest to one that does not."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, lru_cache
 from itertools import combinations, product
 from typing import Any
@@ -64,9 +64,9 @@ def _cores(chip: Chip) -> Iterator[Architecture]:
     """Each with the smallest scratchpad."""
     choices = (ARRAYS, VECTORS, ALLOWED["scratchpad_banks"][::-1], ALLOWED["axi_ports"][::-1])
     for outputs, (array, vector, banks, ports) in product(ALLOWED["array_outputs"], product(*choices)):
-        core = array | vector | {"array_outputs": outputs, "scratchpad_banks": banks, "axi_ports": ports}
+        core: Values = {"array_outputs": outputs, "scratchpad_banks": banks, "axi_ports": ports}
         core |= {"accumulator_depth": FULL_DEPTH, "scratchpad_kib": ALLOWED["scratchpad_kib"][0]}
-        yield Architecture(**core)
+        yield Architecture(**core, **array, **vector)
 
 
 @cache
@@ -74,9 +74,9 @@ def largest_architecture(chip: Chip) -> Architecture | None:
     """The widest array that leaves enough scratchpad, with the fullest engines and the most scratchpad."""
     cores = sorted(_cores(chip), key=lambda core: -core.array_inputs * core.array_outputs)
     cramped = None
-    for core in (asdict(core) for core in cores if fits(core, chip)):
-        if sizes := scratchpad_sizes(core, chip):
-            architecture = Architecture(**core | {"scratchpad_kib": sizes[-1]})
+    for core in (core for core in cores if fits(core, chip)):
+        if sizes := scratchpad_sizes(asdict(core), chip):
+            architecture = replace(core, scratchpad_kib=sizes[-1])
             if sizes[-1] >= ENOUGH_KIB_PER_OUTPUT * architecture.array_outputs:
                 return architecture
             if cramped is None or sizes[-1] > cramped.scratchpad_kib:

@@ -86,9 +86,18 @@ class Estimate:
 
     def _layer_table(self, program: ProgramEstimate) -> str:
         rows: list[list[str | float]] = [
-            [layer.name, layer.engine, layer.group, layer.cycles, 100 * layer.cycles / self.cycles]
-            + [layer.macs, layer.ddr_bytes, layer.limit]
+            [
+                layer.name,
+                layer.engine,
+                layer.group,
+                layer.cycles,
+                share,
+                layer.macs,
+                layer.ddr_bytes,
+                layer.limit,
+            ]
             for layer in program.breakdown.layers
+            for share in [100 * layer.cycles / self.cycles]
         ]
         return table(["layer", "engine", "group", "cycles", "%", "MACs", "DDR bytes", "limit"], rows)
 

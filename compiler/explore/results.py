@@ -90,7 +90,7 @@ class Sweep:
         rows = [{name: _cell(value) for name, value in self._row(point).items()} for point in self.points]
         # Excel reads a file as UTF-8 only if it starts with the byte-order mark.
         with replacing(self.csv) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
-            writer = csv.DictWriter(file, list(max(rows, key=len)))
+            writer = csv.DictWriter(file, max(map(list, rows), key=len))
             writer.writeheader()
             writer.writerows(rows)
 

@@ -109,9 +109,14 @@ def _all_cores() -> Iterator[Values]:
 def _variants(core: Values, board: Board) -> Iterator[Architecture]:
     """Those that fit, with and without dense Winograd, and with several memories."""
     for winograd, (ports, shares) in product(SWITCH, SCRATCHPAD_SHARES.items()):
-        variant = core | {"dense_winograd": winograd, "axi_ports": ports, "clock_mhz": board.clock_mhz}
+        variant: Values = core | {
+            "dense_winograd": winograd,
+            "axi_ports": ports,
+            "clock_mhz": board.clock_mhz,
+        }
         for kib in _shares_of(scratchpad_sizes(variant, board.chip), shares):
-            yield Architecture(**variant | {"scratchpad_kib": kib})
+            variant["scratchpad_kib"] = kib
+            yield Architecture(**variant)
 
 
 def default_space(board: Board) -> list[Architecture]:
