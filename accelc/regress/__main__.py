@@ -18,6 +18,7 @@ from accelc.regress.cases import BOARD, CASES_OF_AN_ARCHITECTURE, FEW_CYCLES, nu
 from accelc.regress.mutating import try_mutations
 from accelc.regress.mutations import MUTATIONS
 from accelc.sim.core_ports import CORE
+from accelc.sim.frame import Stress
 from accelc.sim.gate_level import gate_level
 
 LEAST_COVERAGE = 0.95
@@ -88,7 +89,9 @@ def netlist(cases: int, arch: Path | None) -> None:
     for seed in range(cases):
         case = random_case(np.random.default_rng(seed), board.with_architecture(architecture), FEW_CYCLES)
         engines = sorted({layer.engine for layer in case.program.layers})
-        outcome = case.run(verilog=verilog, optimized=False)
+        outcome = replace(case, stress=Stress(frames=2, zero_power_up=True)).run(
+            verilog=verilog, optimized=False
+        )
         click.echo(
             f"{outcome.values:7,} values equal golden, in {outcome.cycles:,} cycles: {', '.join(engines)}"
         )
