@@ -1,12 +1,11 @@
 """Engines, groups and tilings for a float graph. They tell the quantizer which layers are Winograd."""
 
-import gc
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from accelc.boards.board import Board
+from accelc.collector import without_collection
 from accelc.compiler.schedule.candidates import GroupStore
 from accelc.compiler.schedule.groups import Group
 from accelc.compiler.schedule.network import Engines, Kernels, Network
@@ -68,19 +67,7 @@ def engine_shape(architecture: Architecture) -> tuple[int, ...]:
     )
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """The search makes a million small objects and no garbage cycles; looking for those costs it a fifth."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collection()
+@without_collection()
 def plan_schedules(
     graph: Graph, architectures: Sequence[Architecture], board: Board, engines: Engines = "auto"
 ) -> list[Plan]:
