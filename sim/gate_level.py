@@ -54,4 +54,7 @@ def gate_level(verilog: str, top: str) -> tuple[str, Counter[str]]:
     )
     # Block RAMs with other contents than these would keep their parameters, which the model refuses.
     netlist = _BLOCK_RAM.sub(lambda cell: _CONTENTS.sub("", cell[0]), netlist)
-    return "\n".join([cells, block_rams, netlist]), Counter(_CELL.findall(netlist))
+    # Yosys leaves RSTD open on a DSP that registers only its pre-adder's sum. An open input is low in
+    # AMD's models, but Verilator would give it a random level.
+    models = ["`unconnected_drive pull0", cells, block_rams, "`nounconnected_drive"]
+    return "\n".join([*models, netlist]), Counter(_CELL.findall(netlist))

@@ -77,7 +77,7 @@ def run_harness(
     kinds = {"tracing": bool(request.waveform), "covering": bool(request.coverage)}
     command = [
         str(build_harness(request.verilog, optimized=request.optimized, **kinds)),
-        *([] if stress.zero_power_up else random_state_arguments(stress.seed)),
+        *random_state_arguments(stress.seed),
         *(f"{name}={value}" for name, value in settings.items()),
     ]
     report: Report = {}

@@ -52,8 +52,6 @@ class Stress:
     meddling: bool = False
     """The host sets the start bit, BASE and SIZE again and again while the core is busy."""
     upset: Upset | None = None
-    zero_power_up: bool = False
-    """The chip starts as configuration leaves it, instead of full of garbage."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
@@ -22,8 +21,6 @@ from accelc.sim.frame import Stress
 from accelc.sim.gate_level import gate_level
 
 LEAST_COVERAGE = 0.95
-NETLIST_SIZES: dict[str, Any] = {"array_outputs": 8, "scratchpad_banks": 4, "scratchpad_kib": 192}
-"""Fewer columns and banks than the default has, each built as it builds them."""
 NUMBER = click.IntRange(min=0)
 
 
@@ -79,19 +76,17 @@ def mutations(names: tuple[str, ...]) -> None:
 
 @commands.command()
 @click.option("--cases", type=click.IntRange(min=1), default=20, show_default=True)
-@click.option("--arch", type=PATH, help="An architecture file, in place of a narrow form of the default.")
+@click.option("--arch", type=PATH, help="An architecture file, in place of the board's default.")
 def netlist(cases: int, arch: Path | None) -> None:
     """Run small random networks on the netlist that Yosys makes."""
     board = load_board(BOARD)
-    architecture = load_architecture(arch) if arch else replace(board.architecture, **NETLIST_SIZES)
+    architecture = load_architecture(arch) if arch else board.architecture
     verilog, cells = gate_level(core_verilog(architecture), CORE)
     click.echo(f"{architecture}\n{', '.join(f'{count:,} {cell}' for cell, count in sorted(cells.items()))}")
     for seed in range(cases):
         case = random_case(np.random.default_rng(seed), board.with_architecture(architecture), FEW_CYCLES)
         engines = sorted({layer.engine for layer in case.program.layers})
-        outcome = replace(case, stress=Stress(frames=2, zero_power_up=True)).run(
-            verilog=verilog, optimized=False
-        )
+        outcome = replace(case, stress=Stress(seed)).run(verilog=verilog, optimized=False)
         click.echo(
             f"{outcome.values:7,} values equal golden, in {outcome.cycles:,} cycles: {', '.join(engines)}"
         )
