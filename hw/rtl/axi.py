@@ -74,7 +74,7 @@ MEMORY_WRITE = wiring.Signature(
     {
         "request": Out(REQUEST),
         "push": Out(1),
-        "word": Out(data.StructLayout({"data": WORD, "last": 1})),
+        "word": Out(WORD),
         "room": In(1),
         "sent": In(1),
         "answered": In(1),

@@ -137,7 +137,7 @@ class WriteChannel(wiring.Component):
         m = Module()
         axi, unit = self.axi, self.unit
         blank = Signal(init=1)
-        words = Queue(unit.word.data.shape(), WRITE_QUEUE_WORDS, WRITE_SLACK)
+        words = Queue(unit.word.shape(), WRITE_QUEUE_WORDS, WRITE_SLACK)
         m.submodules.words = ResetInserter(blank)(words)
         m.submodules.lengths = lengths = Queue(BURST_WORD_BITS, UNSENT_BURSTS, slack=1)
         sent = _send_requests(m, axi, "aw", self.gate, [unit.request], unit.answered, lengths.room)
@@ -154,7 +154,7 @@ class WriteChannel(wiring.Component):
             lengths.payload.eq(sent.last_word),
             lengths.head.ready.eq(moving & axi.wlast),
             words.push.eq(unit.push),
-            words.payload.eq(unit.word.data),
+            words.payload.eq(unit.word),
             words.head.ready.eq(moving & upper),
             unit.room.eq(words.room),
             unit.response.eq(Cat(delayed(m, axi.bresp), sent.refused[0])),

@@ -167,7 +167,7 @@ class StoreUnit(wiring.Component):
         port = register(1)
         last_word = register(BURST_WORD_BITS)
         address = register(len(self.read.address))
-        tag = register(data.StructLayout({"port": 1, "last": 1}))
+        read_port = register(1)
         advance = ~self.read.valid | self.read.ready
         wanted = reading & select(port, [memory.room for memory in self.memory])
         stepping = places.valid & places.ready
@@ -181,8 +181,7 @@ class StoreUnit(wiring.Component):
             m.d.sync += [
                 self.read.valid.eq(places.valid & wanted),
                 address.eq(places.payload.address),
-                tag.port.eq(port),
-                tag.last.eq(last_word == 0),
+                read_port.eq(port),
             ]
 
         # One more burst waits here, so that the scratchpad's grant does not reach back to the AXI ports.
@@ -200,16 +199,12 @@ class StoreUnit(wiring.Component):
                 next_last_word.eq(dealer.bursts.payload.last_word),
             ]
 
-        arriving, arriving_tag = (
+        arriving, arriving_port = (
             delayed(m, self.unit.busy, READ_LATENCY, reset=True),
-            delayed(m, tag, READ_LATENCY),
+            delayed(m, read_port, READ_LATENCY),
         )
         for number, memory in enumerate(self.memory):
-            m.d.comb += [
-                memory.push.eq(arriving & (arriving_tag.port == number)),
-                memory.word.data.eq(self.read.data),
-                memory.word.last.eq(arriving_tag.last),
-            ]
+            m.d.comb += [memory.push.eq(arriving & (arriving_port == number)), memory.word.eq(self.read.data)]
         return ~waiting
 
     def _retire(self, m: Module, dealer: Dealer) -> Value:
