@@ -7,7 +7,7 @@ import cocotb
 import numpy as np
 import pytest
 from chassis_bench import memory_offsets
-from random_layers import TABLE, layer, random_window, sizes_for, whole, words
+from random_layers import TABLE, layer, whole
 from unit_bench import ScratchpadModel, UnitDriver, load_table
 from unit_program import UnitProgram
 
@@ -22,6 +22,7 @@ from accelc.hw.isa.array import ARRAY, DRAIN
 from accelc.hw.isa.encoding import encode
 from accelc.hw.layout import blocks_of, pack_tensor
 from accelc.hw.rtl.array.engine import ArrayEngine
+from accelc.regress.values import random_window, sizes_for, words
 from accelc.sim.bench import run_bench, start_and_reset
 
 ARCHITECTURES = {

@@ -1,12 +1,13 @@
 """What the programs of both engines' benches share: buffers, and the check of each retirement."""
 
-from random_layers import fit_stage
+from random_layers import TABLE
 from unit_bench import run_units
 
 from accelc.compiler.schedule.buffers import Buffer
 from accelc.golden.accumulators import accumulate
 from accelc.golden.output_stage import finish
 from accelc.golden.widths import BLOCK
+from accelc.regress.values import fit_stage
 
 
 class UnitProgram:
@@ -45,7 +46,7 @@ class UnitProgram:
     def expect(self, op, tensors, tile):
         """Returns the layer with a bias and a stage that suit these sources, and the buffer for its tile."""
         sums = accumulate(op, tensors)
-        op, stage = fit_stage(self.rng, op, sums)
+        op, stage = fit_stage(self.rng, op, sums, TABLE if self.rng.random() < 0.2 else None)
         channels = slice(tile.blocks.start * BLOCK, tile.blocks.stop * BLOCK)
         self.saturations += finish(sums[channels, tile.rows][:, :, tile.columns], op.bias, stage, channels)[1]
         destination = self.buffer(tile)

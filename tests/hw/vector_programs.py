@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from random_layers import layer, random_window, sizes_for, whole, words
+from random_layers import layer, whole
 from unit_bench import ScratchpadModel, UnitDriver
 from unit_program import UnitProgram
 
@@ -15,6 +15,7 @@ from accelc.golden.warp import PIXEL
 from accelc.golden.widths import BLOCK, MAX_DEPTHWISE_TAPS
 from accelc.hw.isa.encoding import encode
 from accelc.hw.isa.vector import VECTOR
+from accelc.regress.values import random_window, sizes_for, words
 
 SAME_3X3 = Window(Axis(3, pad=1), Axis(3, pad=1))
 
