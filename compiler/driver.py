@@ -43,7 +43,8 @@ from accelc.compiler.schedule.network import Engines
 from accelc.compiler.schedule.plan import Plan, plan_schedule
 from accelc.compiler.stored_ranges import read_ranges
 from accelc.errors import CheckFailed
-from accelc.golden.graph import Array, Graph
+from accelc.golden.activations import STEEP
+from accelc.golden.graph import Array, Graph, Layer
 from accelc.hw.architecture import Architecture
 from accelc.hw.isa import disassemble
 
@@ -199,10 +200,17 @@ def _refuse_unusable(job: Job) -> None:
         f"{layer.name!r} (falls to {layer.sqnr_db:.1f} dB, {layer.saturations} saturations)"
         for layer in worst
     )
+    remedy = "Give --calib with more inputs like the real ones, and check the image options"
+    ops = chain(*(graph.ops for graph in job.float_graphs))
+    steep = {op.name for op in ops if isinstance(op, Layer) and op.activation.name in STEEP}
+    if worst[0].name in steep:
+        remedy += (
+            ". The first is a reciprocal, a power, an exponential or a logarithm. 16 bits cannot hold values "
+            "that differ by thousands of times, so narrow them in the model, as a larger epsilon does"
+        )
     raise CheckFailed(
         f"the output {output!r} has an SQNR of {db:.1f} dB, below {job.min_sqnr:g}, so no build was written. "
-        f"The layers that lose most are {named}. Give --calib with more inputs like the real ones, and check "
-        "the image options; --min-sqnr accepts less"
+        f"The layers that lose most are {named}. {remedy}; --min-sqnr accepts less"
     )
 
 

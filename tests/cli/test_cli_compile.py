@@ -112,7 +112,19 @@ def test_an_unusable_result_names_its_layers_and_writes_nothing(tmp_path):
     net.save("twins.onnx", net.op("Sub", *twins))
     message = fails(*compiling("twins.onnx", "build"), status=1)
     assert "lose most are 'Sub" in message and not (tmp_path / "build").exists()
+    assert "reciprocal" not in message
     assert succeeds(*compiling("twins.onnx", "build", "--min-sqnr", -200))["sqnr_db"] < 20
+
+
+def test_a_divisor_of_too_wide_a_range_is_named_with_its_remedy():
+    def dividing(epsilon):
+        net = Net()
+        x = net.op("Relu", net.conv(net.input(1, 3, 16, 16), 2, 3))
+        total = net.op("Add", net.op("ReduceSum", x, [1]), epsilon)
+        return compiling(net.save("shares.onnx", net.conv(net.op("Div", x, total), 4)), "build")
+
+    assert "as a larger epsilon does" in fails(*dividing(1e-9), status=1)
+    assert succeeds(*dividing(0.1))["sqnr_db"] > 40
 
 
 def test_a_full_disk_leaves_the_build(model, build, monkeypatch):
