@@ -107,10 +107,16 @@ class Builder:
             tensor, scale = source, scale * weight
         return tensor, scale
 
+    def factors_of(self, tensor: Tensor) -> list[Tensor]:
+        """The two tensors that this one is the product of, if any. The second may broadcast."""
+        op = self.makers.get(tensor.name)
+        is_product = isinstance(op, Multiply) and op.activation == IDENTITY
+        return [self.tensors[name] for name in op.sources] if op and is_product else []
+
     def root_of(self, tensor: Tensor) -> Tensor | None:
         """The tensor that this one is the square of."""
-        op = self.makers.get(tensor.name)
-        return self.tensors[op.sources[0]] if isinstance(op, Multiply) and len(set(op.sources)) == 1 else None
+        factors = self.factors_of(tensor)
+        return factors[0] if len(set(factors)) == 1 else None
 
     def conv(
         self, source: Tensor, weights: Array, size: Sequence[int], window: Window, bias: ArrayLike = 0

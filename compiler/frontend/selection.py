@@ -44,8 +44,11 @@ def fit_axis(lines: Array, size: int) -> tuple[Axis, Array] | None:
     expected[(expected < 0) | (expected >= size)] = FILLED
     if not 1 <= stride <= MAX_STEP or not np.array_equal(expected, lines):
         return None
-    taps = offsets - offsets.min()
-    return Axis(int(taps.max()) + 1, stride, 1, -int(offsets.min())), taps
+    distances = offsets - offsets.min()
+    spacing = int(np.gcd.reduce(distances))
+    dilation = spacing if 1 <= spacing <= MAX_STEP else 1
+    taps = distances // dilation
+    return Axis(int(taps.max()) + 1, stride, dilation, -int(offsets.min())), taps
 
 
 def select(builder: Builder, source: Tensor, lines: Lines) -> Tensor | None:
@@ -70,8 +73,16 @@ def select(builder: Builder, source: Tensor, lines: Lines) -> Tensor | None:
         and (joined := join_blocks(builder, source, lines.channels))
     ):
         return joined
+    channels = lines.channels[used]
+    first, span = int(channels.min()), int(np.ptp(channels)) + 1
+    if window.taps > 1 and span < source.shape.channels:
+        # Each tap would otherwise read the channels that no output takes.
+        source, channels = (
+            builder.add(Slice, [source], (span, *source.shape[1:]), start=first),
+            channels - first,
+        )
     weights = zero_weights(count, source.shape.channels, window.rows.kernel, window.columns.kernel)
-    weights[used, lines.channels[used], rows[1], columns[1]] = 1
+    weights[used, channels, rows[1], columns[1]] = 1
     return builder.conv(source, weights, size, window)
 
 

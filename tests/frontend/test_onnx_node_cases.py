@@ -13,6 +13,7 @@ BEYOND_THE_TABLE = re.compile(
     "|attention.*(past|qk_matmul|nonpad|cache|window|nan_robustness|padded)|einsum_batch_diagonal"
     "|training|empty|zero_size|allowzero|out_of_bounds|mask|argmax"
     "|cast_|castlike|gridsample|cubic|antialias|1d_dilations_same|downsample_scales_linear_align_corners"
+    "|gathernd"  # Its cases have an opset that onnxruntime does not load.
 )
 
 

@@ -1,6 +1,7 @@
 """Batched matrix products whose factors are both tensors. Each item of the batch is a row."""
 
 import math
+from collections.abc import Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -10,9 +11,13 @@ from accelc.compiler.frontend.limits import MAX_SIDE, REARRANGEMENT
 from accelc.compiler.frontend.model import Dimensions
 from accelc.compiler.frontend.operators.arithmetic import Operand, add, multiply
 from accelc.compiler.frontend.placement import arrange, axis_groups, folded, has_channels, with_new_channels
-from accelc.compiler.frontend.values import Tensor, Value
+from accelc.compiler.frontend.values import Tensor, Value, without_repeats
 from accelc.golden.graph import MatMul, Shape
 from accelc.golden.widths import MAX_PRODUCT_TERMS
+
+# Rounding fewer products than this costs their sum less than 15 dB.
+LONG_SUM = 32
+MAX_WEIGHT_SETS = 64
 
 
 def transposed(x: Operand, order: list[int]) -> Operand:
@@ -98,3 +103,26 @@ def one_product(builder: Builder, first: Operand, second: Operand) -> Value:
     operands = stored(builder, first, batch, rows)
     result = builder.add(MatMul, [operands, weights], (count, *operands.shape[1:]))
     return Value(result, (count, *batch, length)).transposed([*range(1, last + 1), 0])
+
+
+def weighted_sum(builder: Builder, x: Value, axes: Sequence[int]) -> Value | None:
+    """A long sum of products that share their weights, as in attention pooling, without rounding each.
+
+    `x` is whole. The result keeps the axes, with a size of 1. None if it is no such sum.
+    """
+    factors, terms = builder.factors_of(x.tensor), math.prod(x.shape[axis] for axis in axes)
+    if not factors or builder.is_trailing or not LONG_SUM <= terms <= MAX_SIDE:
+        return None
+    values, weights = factors
+    places = without_repeats(np.broadcast_to(weights.positions(), values.shape).ravel()[x.positions()])
+    sharing = [axis for axis, size in enumerate(x.shape) if places.shape[axis] < size]
+    batch = [axis for axis in range(len(x.shape)) if axis not in (*axes, *sharing)]
+    sets = places.size // terms
+    if not sharing or set(sharing) & set(axes) or sets > MAX_WEIGHT_SETS:
+        return None
+    order = [*batch, *sharing, *axes]
+    left = x.over(values).transposed(order).reshaped((sets, x.size // places.size, terms))
+    right = Value(weights, weights.shape).picking(places).transposed(order).reshaped((sets, terms, 1))
+    sums = batched_product(builder, left, right, None)
+    kept = [1 if axis in axes else x.shape[axis] for axis in order]
+    return sums.reshaped(kept).transposed(np.argsort(order).tolist())

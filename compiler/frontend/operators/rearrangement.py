@@ -119,10 +119,12 @@ def run_on(
     "Slice",
     "Split",
     "Gather",
+    "GatherElements",
+    "GatherND",
     "Tile",
     "Expand",
     becomes=SELECTION,
-    delegated=("axes", "axis", "starts", "ends", "split", "num_outputs"),
+    delegated=("axes", "axis", "batch_dims", "starts", "ends", "split", "num_outputs"),
     moves_only=True,
 )
 def pick(call: Call) -> list[Value]:

@@ -11,6 +11,7 @@ from accelc.compiler.frontend.builder import Builder, power
 from accelc.compiler.frontend.limits import MAX_SMALL_VALUES, zero_weights
 from accelc.compiler.frontend.operators.activation import ABSOLUTE, apply, extreme
 from accelc.compiler.frontend.operators.arithmetic import add, multiply
+from accelc.compiler.frontend.operators.products import weighted_sum
 from accelc.compiler.frontend.operators.windows import Sizes
 from accelc.compiler.frontend.placement import in_channels, settle, with_new_channels
 from accelc.compiler.frontend.registry import Call, converts
@@ -121,7 +122,11 @@ def reduce_axes(builder: Builder, x: Value, axes: Sequence[int], kind: Kind) -> 
     whole_axes = [axis for axis, size in enumerate(results.shape) if size == 1]
     rest = Value(tensor := reduce_map(builder, x.tensor, whole_axes, kind), tensor.shape).picking(members)
     if members.shape[1] > 1:
-        rest = sum_groups(builder, rest, kind) or across_channels(builder, rest, 1, kind)
+        sums = sum_groups(builder, rest, kind)
+        if not sums and kind == "sum" and results.size == x.size:
+            # A Transpose of the products would round them all in the format of the loudest channel.
+            sums = weighted_sum(builder, x, axes)
+        rest = sums or across_channels(builder, rest, 1, kind)
     return settle(builder, rest.reshaped(shape))
 
 
