@@ -3,10 +3,10 @@
 import numpy as np
 
 from accelc.compiler.schedule.buffers import Box
+from accelc.golden.output_stage import SEGMENTS
 from accelc.hw.layout import blocks_of
-from accelc.regress.values import random_table
 
-TABLE = random_table(np.random.default_rng(0))
+TABLE = np.random.default_rng(0).integers([-(1 << 19), -(1 << 13)], [1 << 19, 1 << 13], (SEGMENTS, 2))
 
 
 def layer(kind, shape, sources=1, **details):
