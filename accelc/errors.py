@@ -1,5 +1,9 @@
 """Failures that reach the user as one message and an exit status."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class AccelcError(Exception):
     """A message that names the cause and the remedy."""
@@ -15,3 +19,13 @@ class CheckFailed(AccelcError):
     """The input was usable, but a check of the result did not pass."""
 
     exit_status = 1
+
+
+@contextmanager
+def exiting_on_error() -> Iterator[None]:
+    """For the `python -m` tools, which have no `--json`."""
+    try:
+        yield
+    except AccelcError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

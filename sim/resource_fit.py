@@ -15,7 +15,7 @@ from accelc.boards.resource_model import FITTED, JOINED, UNITS, bank_slices, est
 from accelc.compiler.explore.folder import architecture_name
 from accelc.compiler.files import replacing, write_text
 from accelc.compiler.listings import table
-from accelc.errors import AccelcError, CheckFailed
+from accelc.errors import AccelcError, CheckFailed, exiting_on_error
 from accelc.sim.resource_runs import COMPONENTS, CORE, RUNS, Measurement, load_measurements, measure
 
 TOLERANCE = 0.1
@@ -147,7 +147,7 @@ def draw(measurements: Sequence[Measurement], weights: Mapping[str, Any], path: 
 @click.option("--plot", type=click.Path(path_type=Path), default="docs/resources.png", show_default=True)
 def main(units: Sequence[str], plot: Path) -> None:
     """Synthesize the runs whose Verilog has changed, fit the model's weights, and draw its errors."""
-    try:
+    with exiting_on_error():
         runs = [run for run in RUNS if not units or run.unit in units]
         list(tqdm(measure(runs), total=len(runs), unit="run"))
         measurements = load_measurements()
@@ -157,9 +157,6 @@ def main(units: Sequence[str], plot: Path) -> None:
         click.echo(_errors(measurements, weights))
         if found := misses(measurements, weights):
             raise CheckFailed(f"correct the counts or the terms in resource_model.py: {'; '.join(found)}")
-    except AccelcError as error:
-        click.echo(f"error: {error}", err=True)
-        raise SystemExit(error.exit_status) from error
 
 
 if __name__ == "__main__":

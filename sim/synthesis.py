@@ -16,7 +16,7 @@ import click
 
 from accelc.boards.board import Board, load_board
 from accelc.boards.resources import Resources
-from accelc.errors import AccelcError, InputError
+from accelc.errors import InputError, exiting_on_error
 from accelc.sim.cache import cached, digest
 from accelc.sim.lut_ram_timing import LUT_RAMS, TIMED_SUFFIX, timed_library
 from accelc.sim.netlist import FanOut, Netlist, TimingPath
@@ -173,11 +173,8 @@ def _measure(design: dict[str, Any], timing_log: str, top: str) -> dict[str, Any
 @click.option("--steps", is_flag=True, help="List every cell on those paths.")
 def main(verilog: Path, top: str, board: str, paths: int, steps: bool) -> None:
     """Synthesize the module TOP of the file VERILOG."""
-    try:
+    with exiting_on_error():
         report = synthesize(verilog, load_board(board), top)
-    except AccelcError as error:
-        click.echo(f"error: {error}", err=True)
-        raise SystemExit(error.exit_status) from error
     click.echo(", ".join(f"{count} {cell}" for cell, count in report.cells.items()))
     click.echo(report.describe(paths, steps=steps))
     raise SystemExit(0 if report.fits else 1)

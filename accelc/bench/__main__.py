@@ -1,6 +1,5 @@
 """`python -m accelc.bench [MODEL.onnx...] [-- COMPILE OPTIONS]`."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -9,7 +8,7 @@ from accelc.bench.measure import measure
 from accelc.bench.results import plot_layers, tables
 from accelc.command import PATH
 from accelc.compiler.files import replacing, write_text
-from accelc.errors import AccelcError, CheckFailed
+from accelc.errors import CheckFailed, exiting_on_error
 from accelc.models.export import export_model
 
 NETWORKS: dict[str, float | None] = {"ecsmv3-yolo": 0.8} | dict.fromkeys(
@@ -37,7 +36,7 @@ def main(arguments: tuple[str, ...], board: str, output: Path, engines: tuple[st
     count = next(
         (place for place, argument in enumerate(arguments) if argument.startswith("-")), len(arguments)
     )
-    try:
+    with exiting_on_error():
         runs = [(Path(model), choice) for model in arguments[:count] for choice in engines]
         results = []
         for model, choice in runs or _standard_runs(output):
@@ -50,9 +49,6 @@ def main(arguments: tuple[str, ...], board: str, output: Path, engines: tuple[st
         click.echo(f"{tables(results)}\nWrote {output / 'results.md'} and {output / 'layers.png'}")
         if failures := [failure for result in results for failure in result.verification.failures]:
             raise CheckFailed(failures[0])
-    except AccelcError as error:
-        click.echo(f"error: {error}", err=True)
-        sys.exit(error.exit_status)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,15 @@
 """`python -m accelc.regress run|replay|mutations|netlist`."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
 
-from accelc.boards.board import load_board
+from accelc.boards.board import select_board
 from accelc.command import PATH
 from accelc.core_cache import core_verilog
-from accelc.errors import AccelcError, CheckFailed
-from accelc.hw.architecture import load_architecture
+from accelc.errors import CheckFailed, exiting_on_error
 from accelc.regress.campaign import Campaign
 from accelc.regress.cases import BOARD, CASES_OF_AN_ARCHITECTURE, FEW_CYCLES, numbered_case, random_case
 from accelc.regress.mutating import try_mutations
@@ -79,12 +77,12 @@ def mutations(names: tuple[str, ...]) -> None:
 @click.option("--arch", type=PATH, help="An architecture file, in place of the board's default.")
 def netlist(cases: int, arch: Path | None) -> None:
     """Run small random networks on the netlist that Yosys makes."""
-    board = load_board(BOARD)
-    architecture = load_architecture(arch) if arch else board.architecture
+    board = select_board(BOARD, arch)
+    architecture = board.architecture
     verilog, cells = gate_level(core_verilog(architecture), CORE)
     click.echo(f"{architecture}\n{', '.join(f'{count:,} {cell}' for cell, count in sorted(cells.items()))}")
     for seed in range(cases):
-        case = random_case(np.random.default_rng(seed), board.with_architecture(architecture), FEW_CYCLES)
+        case = random_case(np.random.default_rng(seed), board, FEW_CYCLES)
         engines = sorted({layer.engine for layer in case.program.layers})
         outcome = replace(case, stress=Stress(seed)).run(verilog=verilog, optimized=False)
         click.echo(
@@ -93,8 +91,5 @@ def netlist(cases: int, arch: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    try:
+    with exiting_on_error():
         commands()
-    except AccelcError as error:
-        click.echo(f"error: {error}", err=True)
-        sys.exit(error.exit_status)

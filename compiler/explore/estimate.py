@@ -91,13 +91,12 @@ class Estimate:
                 layer.engine,
                 layer.group,
                 layer.cycles,
-                share,
+                100 * layer.cycles / self.cycles,
                 layer.macs,
                 layer.ddr_bytes,
                 layer.limit,
             ]
             for layer in program.breakdown.layers
-            for share in [100 * layer.cycles / self.cycles]
         ]
         return table(["layer", "engine", "group", "cycles", "%", "MACs", "DDR bytes", "limit"], rows)
 

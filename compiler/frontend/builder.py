@@ -110,8 +110,9 @@ class Builder:
     def factors_of(self, tensor: Tensor) -> list[Tensor]:
         """The two tensors that this one is the product of, if any. The second may broadcast."""
         op = self.makers.get(tensor.name)
-        is_product = isinstance(op, Multiply) and op.activation == IDENTITY
-        return [self.tensors[name] for name in op.sources] if op and is_product else []
+        if isinstance(op, Multiply) and op.activation == IDENTITY:
+            return [self.tensors[name] for name in op.sources]
+        return []
 
     def root_of(self, tensor: Tensor) -> Tensor | None:
         """The tensor that this one is the square of."""

@@ -62,10 +62,13 @@ def select(builder: Builder, source: Tensor, lines: Lines) -> Tensor | None:
         return None
     window, count = Window(rows[0], columns[0]), len(lines.channels)
     size = lines.rows.shape[1], lines.columns.shape[1]
-    start = int(lines.channels[0])
-    if window.taps == 1 and start != FILLED and np.array_equal(lines.channels, start + np.arange(count)):
-        if count < source.shape.channels:
-            source = builder.add(Slice, [source], (count, *source.shape[1:]), start=start)
+    first, span = int(lines.channels[used].min()), int(np.ptp(lines.channels[used])) + 1
+    is_run = window.taps == 1 and np.array_equal(lines.channels, first + np.arange(count))
+    # Without the Slice, each of several taps would read the channels that no output takes.
+    skipped = 0
+    if (is_run or window.taps > 1) and span < source.shape.channels:
+        source, skipped = builder.add(Slice, [source], (span, *source.shape[1:]), start=first), first
+    if is_run:
         return copy_through(builder, source, size, window)
     if (
         window == Window()
@@ -73,16 +76,8 @@ def select(builder: Builder, source: Tensor, lines: Lines) -> Tensor | None:
         and (joined := join_blocks(builder, source, lines.channels))
     ):
         return joined
-    channels = lines.channels[used]
-    first, span = int(channels.min()), int(np.ptp(channels)) + 1
-    if window.taps > 1 and span < source.shape.channels:
-        # Each tap would otherwise read the channels that no output takes.
-        source, channels = (
-            builder.add(Slice, [source], (span, *source.shape[1:]), start=first),
-            channels - first,
-        )
     weights = zero_weights(count, source.shape.channels, window.rows.kernel, window.columns.kernel)
-    weights[used, channels, rows[1], columns[1]] = 1
+    weights[used, lines.channels[used] - skipped, rows[1], columns[1]] = 1
     return builder.conv(source, weights, size, window)
 
 

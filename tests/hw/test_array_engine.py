@@ -22,7 +22,7 @@ from accelc.hw.isa.array import ARRAY, DRAIN
 from accelc.hw.isa.encoding import encode
 from accelc.hw.layout import blocks_of, pack_tensor
 from accelc.hw.rtl.array.engine import ArrayEngine
-from accelc.regress.values import random_window, sizes_for, words
+from accelc.regress.values import random_window, sizes_for, weights, words
 from accelc.sim.bench import run_bench, start_and_reset
 
 ARCHITECTURES = {
@@ -40,15 +40,15 @@ def direct_case(rng):
     source, window = random_source(rng), random_window(rng, int(rng.choice([1, 3])))
     shape = sizes_for(rng, source, window)._replace(channels=int(rng.integers(1, 60)))
     kernel = (shape.channels, source.channels, window.rows.kernel, window.columns.kernel)
-    return layer(Conv, shape, window=window, weights=words(rng, kernel, -32767)), source
+    return layer(Conv, shape, window=window, weights=weights(rng, kernel)), source
 
 
 def winograd_case(rng):
     source, same = random_source(rng), rng.random() < 0.6
     window = Window(*(Axis(3, pad=1 if same else int(rng.integers(-1, 4))) for _ in range(2)))
     shape = (source if same else sizes_for(rng, source, window))._replace(channels=int(rng.integers(1, 60)))
-    weights = words(rng, (shape.channels, source.channels, 4, 4), -32767)
-    return layer(WinogradConv, shape, window=window, weights=weights), source
+    transformed = weights(rng, (shape.channels, source.channels, 4, 4))
+    return layer(WinogradConv, shape, window=window, weights=transformed), source
 
 
 def product_case(rng):

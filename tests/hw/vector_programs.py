@@ -15,14 +15,14 @@ from accelc.golden.warp import PIXEL
 from accelc.golden.widths import BLOCK, MAX_DEPTHWISE_TAPS
 from accelc.hw.isa.encoding import encode
 from accelc.hw.isa.vector import VECTOR
-from accelc.regress.values import random_window, sizes_for, words
+from accelc.regress.values import random_window, sizes_for, weights, words
 
 SAME_3X3 = Window(Axis(3, pad=1), Axis(3, pad=1))
 
 
 def depthwise(rng, shape, window, shared=False):
     kernel = (1, 1) if shared else (window.rows.kernel, window.columns.kernel)
-    return layer(Depthwise, shape, window=window, weights=words(rng, (shape[0], *kernel), -32767))
+    return layer(Depthwise, shape, window=window, weights=weights(rng, (shape[0], *kernel)))
 
 
 def random_shape(rng, largest=9):
@@ -66,7 +66,7 @@ def broadcast_shapes(rng):
 
 def add_case(rng):
     shapes = broadcast_shapes(rng)
-    return layer(Add, shapes[0], 2, weights=words(rng, (shapes[0].channels, 2), -32767)), shapes, False
+    return layer(Add, shapes[0], 2, weights=weights(rng, (shapes[0].channels, 2))), shapes, False
 
 
 def multiply_case(rng):
